@@ -1,0 +1,209 @@
+"""The networks. Each is a flat sequence of blocks, so that equal blocks can share one compilation."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from ensemblelab.training.recipes import Architecture
+
+CLASSES = 10
+
+
+class Normalise(nn.Module):
+    """Standardises images in [0, 1]. The statistics travel with the weights."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(3, 1, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.std
+
+
+class Classifier(nn.Linear):
+    """Global average pooling, then the last layer, in float32 whatever the precision before it."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):
+            x = x.to(self.weight.dtype)
+            return super().forward(x.mean((2, 3)) if x.ndim == 4 else x)
+
+
+def conv(inputs: int, outputs: int, size: int, stride: int = 1, bias: bool = False) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=bias)
+
+
+def conv_relu(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(conv(inputs, outputs, size, stride, bias=True), nn.ReLU(inplace=True))
+
+
+def halve() -> nn.MaxPool2d:
+    return nn.MaxPool2d(3, stride=2, padding=1)
+
+
+class BasicBlock(nn.Module):
+    """He et al.'s CIFAR block. Where it widens, the shortcut subsamples and appends zero channels."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.added = outputs - inputs
+        self.branch = nn.Sequential(
+            conv(inputs, outputs, 3, stride=2 if self.added else 1),
+            nn.BatchNorm2d(outputs),
+            nn.ReLU(inplace=True),
+            conv(outputs, outputs, 3),
+            nn.BatchNorm2d(outputs),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        shortcut = F.pad(x[..., ::2, ::2], (0, 0, 0, 0, 0, self.added)) if self.added else x
+        return (self.branch(x) + shortcut).relu_()
+
+
+def resnet(spec: Architecture) -> list[nn.Module]:
+    blocks = (spec.depth - 2) // 2  # depths other than 6n + 2 give their spare blocks to the later stages
+    widths = [spec.scaled(16 << stage) for stage in range(3) for _ in range((blocks + stage) // 3)]
+    stem = nn.Sequential(conv(3, widths[0], 3, spec.stride), nn.BatchNorm2d(widths[0]), nn.ReLU(inplace=True))
+    return [stem, *(BasicBlock(a, b) for a, b in pairwise([widths[0], *widths])), Classifier(widths[-1], CLASSES)]
+
+
+def nin(spec: Architecture) -> list[nn.Module]:
+    wide, middle, narrow = map(spec.scaled, (192, 160, 96))
+    first = conv_relu(3, wide, 5, spec.stride), conv_relu(wide, middle, 1), conv_relu(middle, narrow, 1)
+    second = conv_relu(narrow, wide, 5), conv_relu(wide, wide, 1), conv_relu(wide, wide, 1)
+    # Explicit padding avoids the CUDA gradient fault of padded channels-last average pooling (PyTorch issue 188344).
+    average = nn.ZeroPad2d(1), nn.AvgPool2d(3, stride=2)
+    return [
+        nn.Sequential(*first, halve(), nn.Dropout(spec.dropout)),
+        nn.Sequential(*second, *average, nn.Dropout(spec.dropout)),
+        nn.Sequential(conv_relu(wide, wide, 3), conv_relu(wide, wide, 1)),
+        Classifier(wide, CLASSES),  # the last 1×1 convolution commutes with the pooling
+    ]
+
+
+def vgg(spec: Architecture) -> list[nn.Module]:
+    blocks: list[nn.Module] = []
+    channels = 3
+    for stage in (64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512):
+        layers = []
+        for width in map(spec.scaled, stage):
+            layers.append(conv_relu(channels, width, 3, spec.stride if channels == 3 else 1))
+            channels = width
+        blocks.append(nn.Sequential(*layers, nn.MaxPool2d(2, ceil_mode=True)))
+    hidden = spec.scaled(4096)
+    dense = [nn.Sequential(nn.Linear(n, hidden), nn.ReLU(), nn.Dropout(spec.dropout)) for n in (channels, hidden)]
+    return [*blocks, nn.Sequential(nn.Flatten(), *dense), Classifier(hidden, CLASSES)]
+
+
+class Inception(nn.Module):
+    def __init__(self, inputs: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        one, into_three, three, into_five, five, pooled = widths
+        self.outputs = one + three + five + pooled
+        self.paths = nn.ModuleList(
+            [
+                conv_relu(inputs, one, 1),
+                nn.Sequential(conv_relu(inputs, into_three, 1), conv_relu(into_three, three, 3)),
+                nn.Sequential(conv_relu(inputs, into_five, 1), conv_relu(into_five, five, 5)),
+                nn.Sequential(nn.MaxPool2d(3, stride=1, padding=1), conv_relu(inputs, pooled, 1)),
+            ]
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([path(x) for path in self.paths], dim=1)
+
+
+# Table 1 of Szegedy et al. (2015): stages 3, 4 and 5.
+INCEPTION_STAGES = (
+    ((64, 96, 128, 16, 32, 32), (128, 128, 192, 32, 96, 64)),
+    (
+        (192, 96, 208, 16, 48, 64),
+        (160, 112, 224, 24, 64, 64),
+        (128, 128, 256, 24, 64, 64),
+        (112, 144, 288, 32, 64, 64),
+        (256, 160, 320, 32, 128, 128),
+    ),
+    ((256, 160, 320, 32, 128, 128), (384, 192, 384, 48, 128, 128)),
+)
+
+
+def googlenet(spec: Architecture) -> list[nn.Module]:
+    """Depth 22 has all nine modules; a shallower one keeps the first few of each stage."""
+    entry, channels = spec.scaled(64), spec.scaled(192)
+    stem = conv_relu(3, entry, 7, 2), halve(), conv_relu(entry, entry, 1), conv_relu(entry, channels, 3)
+    blocks: list[nn.Module] = [nn.Sequential(*stem)]
+    for stage in INCEPTION_STAGES:
+        blocks.append(halve())
+        for widths in stage if spec.depth >= 22 else stage[: (spec.depth - 4) // 6]:
+            module = Inception(channels, [spec.scaled(width) for width in widths])
+            blocks.append(module)
+            channels = module.outputs
+    return [*blocks, nn.Dropout(spec.dropout), Classifier(channels, CLASSES)]
+
+
+class WideBlock(nn.Module):
+    """The pre-activation block of Zagoruyko and Komodakis (2016)."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.activate = nn.Sequential(nn.BatchNorm2d(inputs), nn.ReLU(inplace=True))
+        self.branch = nn.Sequential(
+            conv(inputs, outputs, 3, stride), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True), conv(outputs, outputs, 3)
+        )
+        self.project = conv(inputs, outputs, 1, stride) if inputs != outputs else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        activated = self.activate(x)
+        return self.branch(activated) + (x if self.project is None else self.project(activated))
+
+
+def wide_resnet(spec: Architecture) -> list[nn.Module]:
+    blocks: list[nn.Module] = [conv(3, 16, 3, spec.stride)]
+    channels = 16
+    for stage in range(3):
+        for position in range((spec.depth - 4) // 6):
+            width = spec.scaled(16 << stage)
+            blocks.append(WideBlock(channels, width, stride=2 if stage and not position else 1))
+            channels = width
+    return [*blocks, nn.Sequential(nn.BatchNorm2d(channels), nn.ReLU()), Classifier(channels, CLASSES)]
+
+
+FAMILIES: dict[str, Callable[[Architecture], list[nn.Module]]] = {
+    "resnet": resnet,
+    "nin": nin,
+    "vgg": vgg,
+    "googlenet": googlenet,
+    "wide-resnet": wide_resnet,
+}
+
+
+def build(spec: Architecture, mean: Sequence[float] = (0.5,) * 3, std: Sequence[float] = (0.25,) * 3) -> nn.Sequential:
+    """A freshly initialised network: images (n, 3, 32, 32) in [0, 1] -> logits (n, 10)."""
+    network = nn.Sequential(Normalise(mean, std), *FAMILIES[spec.family](spec))
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+    with torch.no_grad():
+        network[-1].get_parameter("weight").mul_(0.1)  # start near uniform predictions
+        for block in network:
+            if isinstance(block, BasicBlock):
+                block.branch[-1].get_parameter("weight").fill_(spec.residual_gain)
+    return network
+
+
+def measure(spec: Architecture) -> tuple[int, int]:
+    """Parameters, and FLOPs to classify one image (two per multiply-add, in convolutions and dense layers)."""
+    network = build(spec).eval()
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        network(torch.zeros(1, 3, 32, 32))
+    return sum(p.numel() for p in network.parameters()), counter.get_total_flops()

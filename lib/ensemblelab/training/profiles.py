@@ -1,0 +1,116 @@
+"""The fixed sets of recipes that `ensemblelab train --profile` chooses from."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ensemblelab.training.recipes import Architecture, Recipe, Sample, Schedule
+
+FOLDS = tuple(f"fold{v}" for v in range(5))
+POOL = 10_000  # the training images behind the bagging, boosting and V-fold studies
+ROUNDS = 10
+
+
+def repeated(recipe: Recipe, times: int) -> list[Recipe]:
+    """Runs that differ by seed. Only the first keeps its checkpoints."""
+    return [
+        replace(recipe, name=f"{recipe.name}-run{n}", seed=recipe.seed + n, checkpoints=() if n else recipe.checkpoints)
+        for n in range(times)
+    ]
+
+
+def paper() -> list[Recipe]:
+    """Section 4.3. docs/deviations.md lists what the paper leaves open."""
+    tenths = Schedule(drops=(91, 182), warmup=400)
+    slow_decay = Schedule(drops=tuple(range(8, 200, 8)), factor=0.96, warmup=400)
+
+    def resnet(depth: int, checkpoints: tuple[int, ...] = ()) -> Recipe:
+        network = Architecture("resnet", depth)
+        return Recipe(f"resnet{depth}", network, 10 * depth, 0.1, 1e-4, tenths, checkpoints=checkpoints)
+
+    googlenet = Architecture("googlenet", 22, dropout=0.4)
+    return [
+        *repeated(resnet(8, checkpoints=(70, 80, 90, 100)), 4),
+        *repeated(resnet(110, checkpoints=(70, 85, 100, 115)), 4),
+        *map(resnet, (32, 44, 56)),
+        Recipe("nin", Architecture("nin", 9, dropout=0.5), 1, 1e-3, 1e-3, tenths, optimiser="adam"),
+        Recipe("vgg16", Architecture("vgg", 16, dropout=0.5), 2, 0.01, 1e-3, tenths, clip=5.0),
+        *repeated(Recipe("googlenet", googlenet, 10, 0.05, 1e-3, slow_decay, clip=5.0), 5),
+    ]
+
+
+def scaled_down(stand_ins: dict[str, Architecture], epochs: int, images: int, warmup: int) -> list[Recipe]:
+    return [
+        replace(
+            recipe,
+            architecture=stand_ins[recipe.name.partition("-")[0]],
+            schedule=replace(recipe.schedule, warmup=warmup),
+            epochs=epochs,
+            shift=2,
+            sample=Sample(images),
+        )
+        for recipe in paper()
+    ]
+
+
+def small_resnet(depth: int, width: float = 1.0) -> Architecture:
+    return Architecture("resnet", depth, width, stride=2, residual_gain=0.25)
+
+
+def quick() -> list[Recipe]:
+    depths = {"resnet8": 8, "resnet32": 12, "resnet44": 14, "resnet56": 18, "resnet110": 26}
+    stand_ins = {
+        **{name: small_resnet(depth) for name, depth in depths.items()},
+        "nin": Architecture("nin", 9, width=1 / 4, stride=2, dropout=0.1),
+        "vgg16": Architecture("vgg", 16, width=1 / 8, dropout=0.1),
+        "googlenet": Architecture("googlenet", 10, width=1 / 16, dropout=0.4),
+    }
+    return scaled_down(stand_ins, epochs=14, images=45_000, warmup=100)
+
+
+def smoke() -> list[Recipe]:
+    depths = {"resnet8": 8, "resnet32": 10, "resnet44": 12, "resnet56": 14, "resnet110": 16}
+    stand_ins = {
+        **{name: small_resnet(depth, width=1 / 2) for name, depth in depths.items()},
+        "nin": Architecture("nin", 9, width=1 / 8, stride=2),
+        "vgg16": Architecture("vgg", 16, width=1 / 8, stride=2),
+        "googlenet": Architecture("googlenet", 10, width=1 / 16),
+    }
+    return scaled_down(stand_ins, epochs=2, images=15_000, warmup=20)
+
+
+def studies() -> list[Recipe]:
+    """Small networks for bagging, boosting, reseeding and the V-fold Super Learner."""
+    cosine = Schedule(cosine=True, warmup=40)
+    base = Recipe("resnet", small_resnet(8), 0, 0.1, 5e-4, cosine, epochs=8, shift=2, sample=Sample(POOL))
+    base = replace(base, splits=("test",))
+    boosts = tuple(f"boost{t}" for t in range(ROUNDS))
+    recipes = []
+    for t in range(ROUNDS):
+        bag, boost = Sample(POOL, "bootstrap"), Sample(POOL, "boost", after=boosts[:t])
+        recipes += [
+            replace(base, name=f"reseed{t}", seed=2000 + t),
+            replace(base, name=f"bag{t}", seed=2100 + t, sample=bag, splits=("pool", "test")),
+            replace(base, name=boosts[t], seed=2200 + t, sample=boost, splits=("pool", "test")),
+        ]
+    learners = (
+        base,
+        replace(base, name="nin", architecture=Architecture("nin", 9, 1 / 6, stride=2), optimiser="adam", rate=3e-3),
+        replace(base, name="vgg", architecture=Architecture("vgg", 16, 1 / 8, stride=2), optimiser="adam", rate=2e-3),
+    )
+    for number, learner in enumerate(learners):
+        seed = 2300 + 10 * number
+        recipes.append(replace(learner, name=f"{learner.name}-full", seed=seed))
+        for v, fold in enumerate(FOLDS, start=1):
+            rest = Sample(POOL, "fold", held_out=fold)
+            name = f"{learner.name}-{fold}"
+            recipes.append(replace(learner, name=name, seed=seed + v, sample=rest, splits=(fold, "test")))
+    return recipes
+
+
+def modern() -> list[Recipe]:
+    """Four WRN-28-10 networks with Nesterov momentum, a cosine schedule and cutout."""
+    network, schedule = Architecture("wide-resnet", 28, width=10), Schedule(cosine=True, warmup=400)
+    return repeated(Recipe("wrn", network, 3000, 0.1, 5e-4, schedule, optimiser="nesterov", cutout=16), 4)
+
+
+PROFILES: dict[str, Callable[[], list[Recipe]]] = {f.__name__: f for f in (paper, quick, smoke, studies, modern)}
