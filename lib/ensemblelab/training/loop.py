@@ -90,7 +90,9 @@ class Run:
         snapshots = []
         for step in range(1, self.steps + 1):
             stepper.step()
-            snapshots += [self._snapshot(name, step) for name, at in self.due.items() if at == epoch * self.steps + step]
+            snapshots += [
+                self._snapshot(name, step) for name, at in self.due.items() if at == epoch * self.steps + step
+            ]
         logits, labels = stepper.logits("validation"), self.data.labels[self.data.source.splits["validation"]]
         losses = [stepper.total_loss.item() / self.steps, F.cross_entropy(logits, labels).item()]
         if not np.isfinite(losses).all():
@@ -131,4 +133,6 @@ class Run:
             "versions": {"python": platform.python_version(), "torch": torch.__version__, "numpy": np.__version__},
         }
         logits = {split: values.cpu().numpy() for split, values in snapshot.logits.items()}
-        store.write_member(workspace.folder, store.Member(record, logits, None if recipe.sample.kind == "all" else self.sample))
+        store.write_member(
+            workspace.folder, store.Member(record, logits, None if recipe.sample.kind == "all" else self.sample)
+        )

@@ -62,9 +62,9 @@ def quick() -> list[Recipe]:
         **{name: small_resnet(depth) for name, depth in depths.items()},
         "nin": Architecture("nin", 9, width=1 / 4, stride=2, dropout=0.1),
         "vgg16": Architecture("vgg", 16, width=1 / 8, dropout=0.1),
-        "googlenet": Architecture("googlenet", 10, width=1 / 16, dropout=0.4),
+        "googlenet": Architecture("googlenet", 10, width=1 / 8, dropout=0.4),
     }
-    return scaled_down(stand_ins, epochs=14, images=45_000, warmup=100)
+    return scaled_down(stand_ins, epochs=10, images=45_000, warmup=100)
 
 
 def smoke() -> list[Recipe]:

@@ -13,7 +13,7 @@ from filelock import BaseFileLock, FileLock
 from numpy.typing import NDArray
 
 from ensemblelab import store
-from ensemblelab.ensembles.boosting import samme
+from ensemblelab.ensembles.resampling import samme
 from ensemblelab.errors import InputError
 from ensemblelab.files import atomic
 from ensemblelab.training.datasets import Dataset, sample_weights

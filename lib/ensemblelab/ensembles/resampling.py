@@ -1,4 +1,4 @@
-"""The arithmetic of multi-class AdaBoost: SAMME (Zhu, Zou, Rosset and Hastie, 2009)."""
+"""The arithmetic of bagging, and of multi-class AdaBoost: SAMME (Zhu, Zou, Rosset and Hastie, 2009)."""
 
 from dataclasses import dataclass
 
@@ -30,3 +30,12 @@ def samme(predictions: ArrayLike, labels: ArrayLike, classes: int) -> Rounds:
         errors.append(error)
         votes.append(vote)
     return Rounds(np.array(errors), np.array(votes), weights)
+
+
+def out_of_bag(predictions: ArrayLike, draws: ArrayLike, classes: int) -> NDArray[np.int64]:
+    """Each training example's plurality vote among the bags that never drew it, or −1 if all did.
+
+    Both arrays are (examples, bags).
+    """
+    votes = ((np.asarray(predictions)[..., None] == np.arange(classes)) & (np.asarray(draws) == 0)[..., None]).sum(1)
+    return np.where(votes.any(1), votes.argmax(1), -1)

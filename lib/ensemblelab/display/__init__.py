@@ -1,0 +1,1 @@
+"""Tables, prose and figures, for the notebooks and the HTML report."""

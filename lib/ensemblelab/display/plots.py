@@ -1,0 +1,105 @@
+"""Plotting helpers. Grey is context; the accent is the thing to look at."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+ACCENT, INK, BLUE, GREY = "#C2410C", "#222222", "#0369A1", "#999999"
+STYLE = Path(__file__).with_name("style.mplstyle")
+READING_COLOURS = {"as-published": INK, "corrected": ACCENT}
+
+
+def panels(
+    columns: int = 1, height: float = 3.0, rows: int = 1, width: float = 7.5, **options: Any
+) -> tuple[Figure, Any]:
+    matplotlib.style.use(STYLE)
+    figure = Figure(figsize=(width, height))
+    return figure, figure.subplots(rows, columns, **options)
+
+
+def name_rows(ax: Axes, names: Sequence[str]) -> None:
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+    ax.grid(axis="y")
+    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+
+
+def dots(ax: Axes, intervals: ArrayLike, colour: Any = ACCENT, offset: float = 0, label: str | None = None) -> None:
+    """One row for each (value, low, high)."""
+    value, low, high = np.asarray(intervals, dtype=float).T
+    y = np.arange(len(value)) + offset
+    ax.hlines(y, low, high, color=colour, linewidth=1)
+    ax.scatter(value, y, s=16, color=colour, label=label, zorder=3)
+
+
+def forest(ax: Axes, intervals: Mapping[str, Sequence[float]], colour: Any = ACCENT, zero: bool = True) -> None:
+    dots(ax, list(intervals.values()), colour)
+    name_rows(ax, list(intervals))
+    if zero:
+        ax.axvline(0, color=GREY, linewidth=0.8)
+
+
+def legend(figure: Figure, ax: Axes) -> None:
+    handles, labels = ax.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=len(labels))
+
+
+def against_published(ax: Axes, table: pd.DataFrame, baseline: str | None = None, both: bool = True) -> None:
+    """One column of a paper's table. With a `baseline` row, every value is in points above that row's."""
+    for offset, (reading, colour) in zip((-0.2, 0.2), READING_COLOURS.items(), strict=True):
+        part = table[table["reading"] == reading].set_index("row")
+        values, published = part[["reproduced", "low", "high"]], part["published"]
+        if baseline:
+            values, published = 100 * (values - part["reproduced"][baseline]), 100 * (published - published[baseline])
+        if both or reading == "corrected":
+            dots(ax, values, colour, offset if both else 0, f"ours, {reading}" if both else "ours")
+    ax.scatter(
+        published, range(len(part)), s=24, marker="D", facecolors="white", edgecolors=GREY, label="paper", zorder=2
+    )
+    name_rows(ax, list(part.index))
+    if baseline:
+        ax.axvline(0, color=GREY, linewidth=0.8)
+
+
+def ensemble_table(table: pd.DataFrame, baseline: str) -> Figure:
+    columns = table.groupby("column", sort=False)
+    figure, axes = panels(len(columns), 3.6, sharey=True, squeeze=False)
+    for ax, (name, part) in zip(axes[0], columns, strict=True):
+        against_published(ax, part, baseline)
+        ax.set_title(str(name))
+    figure.supxlabel("Test accuracy, in points above the best base learner", x=0.65, fontsize=9)
+    legend(figure, axes[0, 0])
+    return figure
+
+
+def label_lines(ax: Axes) -> None:
+    """Name each labelled line at its right end, moving the names apart where they would collide."""
+    lines = [line for line in ax.get_lines() if not str(line.get_label()).startswith("_")]
+    ax.autoscale_view()
+    to_axes = ax.transScale + ax.transLimits
+    ends = sorted(
+        ((to_axes.transform(np.asarray(line.get_xydata())[-1])[1], line) for line in lines), key=lambda end: end[0]
+    )
+    heights = [height for height, _ in ends]
+    for n in range(1, len(heights)):
+        heights[n] = max(heights[n], heights[n - 1] + 0.065)
+    shift = max(0, heights[-1] - 1)
+    for height, (_, line) in zip(heights, ends, strict=True):
+        ax.text(
+            0.99,
+            height - shift,
+            str(line.get_label()),
+            color=line.get_color(),
+            transform=ax.transAxes,
+            va="center",
+            size=8,
+        )

@@ -1,0 +1,63 @@
+"""Text and tables for notebooks, in forms that nbval compares digit for digit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from inspect import cleandoc
+
+import pandas as pd
+from tabulate import tabulate
+
+from ensemblelab.intervals import Interval
+
+
+@dataclass(frozen=True, repr=False)
+class Text:
+    markdown: str
+
+    def __repr__(self) -> str:
+        return self.markdown
+
+    def _repr_markdown_(self) -> str:
+        return self.markdown
+
+
+def say(text: str) -> Text:
+    return Text(cleandoc(text))
+
+
+def fixed(value: float, digits: int, sign: str = "") -> str:
+    """Never "-0.00", whose sign differs between machines."""
+    return f"{round(value, digits) + 0.0:{sign}.{digits}f}"
+
+
+def show(frame: pd.DataFrame, digits: int = 4, caption: str = "") -> Text:
+    def cell(value: object) -> str:
+        if isinstance(value, float):
+            return "–" if pd.isna(value) else fixed(value, digits)
+        return plus_minus(value) if isinstance(value, Interval) else str(value)
+
+    rows = [[str(name), *map(cell, values)] for name, *values in frame.itertuples(name=None)]
+    header = [str(frame.index.name or ""), *map(str, frame.columns)]
+    return Text((f"{caption}\n\n" if caption else "") + tabulate(rows, header, "github", disable_numparse=True))
+
+
+def plus_minus(interval: Sequence[float]) -> str:
+    value, low, high = interval
+    return fixed(value, 4) + ("" if pd.isna(low) else f" ± {(high - low) / 2:.4f}")
+
+
+def points(difference: Interval) -> str:
+    effect, low, high = (fixed(100 * end, 2, "+") for end in difference)
+    return f"{effect} points ({low} to {high})"
+
+
+def direction(difference: Interval, more: str = "better than", less: str = "worse than") -> str:
+    return more if difference.low > 0 else less if difference.high < 0 else "not distinguishable from"
+
+
+def agreement(difference: Interval, published: float) -> str:
+    """Whether a difference has the sign of the paper's. A published one of under 0.1 point counts as none."""
+    ours = (difference.low > 0) - (difference.high < 0)
+    theirs = int(published >= 0.001) - int(published <= -0.001)
+    verdict = "agrees with" if ours == theirs else "disagrees with" if ours else "is too uncertain to confirm"
+    return f"{points(difference)}, which **{verdict}** the paper's {fixed(100 * published, 2, '+')}"

@@ -1,0 +1,69 @@
+"""A comparison as plots, and as one self-contained HTML page."""
+
+import base64
+import io
+import warnings
+from pathlib import Path
+
+import jinja2
+import matplotlib.style
+import numpy as np
+from matplotlib.figure import Figure
+
+from ensemblelab.display import plots
+from ensemblelab.files import write_text
+from ensemblelab.results import Comparison, describe_readings, printable
+
+MOST_ROWS = 60
+
+
+def short(name: str) -> str:
+    name = printable(name).replace("\n", " ")
+    return name if len(name) <= 36 else f"{name[:17]}…{name[-17:]}"
+
+
+def differences(comparison: Comparison) -> Figure:
+    entries = comparison.ranked[:MOST_ROWS]
+    chosen = comparison.recommendation.name
+    colours = [plots.ACCENT if e.name == chosen else plots.INK if e.role == "method" else plots.GREY for e in entries]
+    figure, axes = plots.panels(2, 1.2 + 0.19 * len(entries), sharey=True)
+    baselines = {"versus_best_member": "the best member", "versus_average": "the plain average"}
+    for ax, (key, baseline) in zip(axes, baselines.items(), strict=True):
+        plots.dots(ax, [getattr(entry, key) for entry in entries], colours)
+        plots.name_rows(ax, [short(entry.name) for entry in entries])
+        ax.axvline(0, color=plots.GREY, linewidth=0.8)
+        ax.set_title(f"Against {baseline}")
+        ax.set_xlabel(f"Difference in {comparison.metric.name}", parse_math=False)
+    for label, colour in ("recommended", plots.ACCENT), ("method", plots.INK), ("member", plots.GREY):
+        axes[0].scatter([], [], s=16, color=colour, label=label)
+    plots.legend(figure, axes[0])
+    return figure
+
+
+def weights(comparison: Comparison) -> Figure:
+    """Of the Super Learner where it was run. With several labels, a dot for each."""
+    fitted = {entry.name: entry.weights for entry in comparison.methods if entry.weights is not None}
+    name = "super-learner" if "super-learner" in fitted else next(iter(fitted))
+    values = fitted[name].reshape(len(comparison.members), -1)
+    order = np.argsort(-values.mean(1).round(6), kind="stable")[:MOST_ROWS]
+    figure, ax = plots.panels(height=1 + 0.19 * len(order))
+    ax.barh(range(len(order)), values.mean(1)[order], height=0.6, color=plots.ACCENT)
+    if values.shape[1] > 1:
+        ax.plot(values[order], range(len(order)), ".", color=plots.INK)
+    plots.name_rows(ax, [short(comparison.schema.names[position]) for position in order])
+    ax.set_xlabel(f"Weight in {name}, fitted on all validation rows")
+    return figure
+
+
+def embedded(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=160)
+    return base64.b64encode(image.getvalue()).decode()
+
+
+def write_report(comparison: Comparison, path: Path) -> None:
+    with matplotlib.style.context(plots.STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the table beside the plot has every name in full
+        images = {"differences": embedded(differences(comparison)), "weights": embedded(weights(comparison))}
+    template = jinja2.Template(Path(__file__).with_name("report.html").read_text("utf-8"), autoescape=True)
+    write_text(path, template.render(c=comparison, images=images, readings=describe_readings(comparison.readings)))

@@ -1,0 +1,59 @@
+"""Averages of scores, of probabilities and of ranks (section 2.1, and the slides' weighted average)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ensemblelab.ensembles.base import Combiner, Floats, Integers, check_option, class_first, given_weights, pool
+
+SCALES = "logit", "probability"
+
+
+class Average(Combiner):
+    """The mean before the softmax (`scale="logit"`) or after it (`"probability"`), with optional fixed weights."""
+
+    def __init__(self, scale: str = "logit", weights: ArrayLike | None = None) -> None:
+        self.scale = scale
+        self.weights = weights
+
+    def _fit(self, logits: Floats, labels: Integers) -> None:
+        check_option("scale", self.scale, SCALES)
+        self.weights_ = given_weights(self.weights, logits.shape[1])
+
+    def _combine(self, logits: Floats) -> Floats:
+        return pool(logits, self.weights_, self.scale)
+
+
+def log_odds(logits: Floats) -> Floats:
+    """(classes, ...): each class against the rest. Exact for two classes, where probabilities would saturate."""
+    shifted = class_first(logits)
+    if len(shifted) == 2:
+        return shifted - shifted[::-1]
+    exponentials = np.exp(shifted)
+    return shifted - np.log(np.maximum(exponentials.sum(0) - exponentials, 1e-16))
+
+
+class RankAverage(Combiner):
+    """The mean of the members' ranks, for AUC. Its outputs order examples, and are not calibrated.
+
+    A score is ranked among the fitting examples, summarised by `knots` quantiles, so that one example's
+    prediction does not depend on which others are predicted with it.
+    """
+
+    def __init__(self, knots: int = 101) -> None:
+        self.knots = knots
+
+    def _fit(self, logits: Floats, labels: Integers) -> None:
+        self.weights_ = given_weights(None, logits.shape[1])
+        count = min(self.knots, len(logits))
+        positions = np.linspace(0, len(logits) - 1, count).round().astype(int)
+        self.quantiles_ = np.stack([np.sort(log_odds(member))[:, positions] for member in logits.swapaxes(0, 1)])
+
+    def _combine(self, logits: Floats) -> Floats:
+        odds, count = log_odds(logits), self.quantiles_.shape[2]
+        levels = (np.arange(count) + 0.5) / count
+        ranks = np.zeros((len(logits), len(odds)))
+        for member, k in np.ndindex(self.quantiles_.shape[:2]):
+            x, knots = odds[k, :, member], self.quantiles_[member, k]
+            # Interpolating from both sides gives tied scores their mid-rank.
+            ranks[:, k] += np.interp(x, knots, levels) + np.interp(-x, -knots[::-1], levels[::-1])
+        return ranks / ranks.sum(1, keepdims=True)

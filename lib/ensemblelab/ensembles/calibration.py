@@ -1,0 +1,65 @@
+"""Temperature scaling (Guo et al., 2017), before or after averaging probabilities."""
+
+import numpy as np
+from scipy.optimize import brentq
+
+from ensemblelab.ensembles.base import (
+    Combiner,
+    Floats,
+    Integers,
+    blocks,
+    check_option,
+    class_first,
+    given_weights,
+    pool,
+    softmax,
+)
+
+COLDEST, HOTTEST = 0.01, 1000.0
+
+
+def fit_temperature(logits: Floats, labels: Integers) -> float:
+    """The T within bounds that minimises the NLL of softmax(logits / T), for (examples, classes).
+
+    It is 1 where every example is already right, since the NLL would then fall without end.
+    """
+    shifted = class_first(logits)
+    true = shifted[labels, np.arange(len(labels))].mean()
+    if true == 0:
+        return 1.0
+
+    def slope(log_t: float) -> float:
+        """Of the NLL with respect to 1 / T, in which it is convex."""
+        exponentials = np.exp(shifted * np.exp(-log_t))
+        return float((np.einsum("kn,kn->n", exponentials, shifted) / exponentials.sum(0)).mean() - true)
+
+    near, sharper = 0.0, slope(0.0) < 0
+    for far in np.log([0.5, 0.1, COLDEST] if sharper else [2, 10, HOTTEST]):
+        if (slope(far) < 0) != sharper:
+            return float(np.exp(brentq(slope, near, far, xtol=1e-7)))
+        near = far
+    return COLDEST if sharper else HOTTEST
+
+
+class TemperatureScaling(Combiner):
+    """The average of probabilities, with a temperature for each member "before" it, or with one "after" it."""
+
+    def __init__(self, when: str = "after") -> None:
+        self.when = when
+
+    def _fit(self, logits: Floats, labels: Integers) -> None:
+        check_option("when", self.when, ("before", "after"))
+        self.weights_ = given_weights(None, logits.shape[1])
+        if self.when == "before":
+            self.temperatures_ = np.array([fit_temperature(member, labels) for member in logits.swapaxes(0, 1)])
+        else:
+            pooled = np.concatenate([self._log_average(logits[rows]) for rows in blocks(logits)])
+            self.temperatures_ = np.array([fit_temperature(pooled, labels)])
+
+    def _log_average(self, logits: Floats) -> Floats:
+        return np.log(pool(logits, self.weights_, "probability").clip(min=1e-300))
+
+    def _combine(self, logits: Floats) -> Floats:
+        if self.when == "before":
+            return pool(logits / self.temperatures_[:, None], self.weights_, "probability")
+        return softmax(self._log_average(logits) / self.temperatures_)

@@ -1,0 +1,75 @@
+"""Meta-learners made of 1×1 convolutions (sections 3.1 and 4.5), trained by back-propagation.
+
+The members are the channels and the classes are the positions, so one small network serves every class.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from scipy.optimize import minimize
+
+from ensemblelab.ensembles.base import Combiner, Floats, Integers, softmax
+from ensemblelab.ensembles.stacking import centred, cross_entropy
+
+
+def forward(kernels: Sequence[Floats], x: Floats) -> list[Floats]:
+    """Every layer's input, then the output. A hidden layer's kernel has its biases in one more row."""
+    layers = [x]
+    for kernel in kernels[:-1]:
+        hidden = layers[-1] @ kernel[:-1]
+        hidden += kernel[-1]
+        layers.append(np.maximum(hidden, 0, out=hidden))
+    return [*layers, layers[-1] @ kernels[-1]]
+
+
+def backward(kernels: Sequence[Floats], x: Floats, labels: Integers) -> tuple[float, list[Floats]]:
+    """The mean NLL of x, (examples × classes, members), and its gradient for each kernel."""
+    *layers, output = forward(kernels, x)
+    loss, residuals = cross_entropy(output.reshape(len(labels), -1), labels)
+    delta = residuals.reshape(-1, 1) / len(labels)
+    gradients: list[Floats] = [layers[-1].T @ delta]
+    above = kernels[-1]
+    for depth in reversed(range(len(kernels) - 1)):
+        delta = delta @ above.T
+        delta *= layers[depth + 1] > 0
+        gradients.append(np.vstack([layers[depth].T @ delta, np.ones(len(delta)) @ delta]))
+        above = kernels[depth][:-1]
+    return loss / len(labels), gradients[::-1]
+
+
+class ConvolutionStack(Combiner):
+    """ReLU layers of the `hidden` widths, then a linear one. With none, this is the free Super Learner's model.
+
+    L-BFGS takes at most `steps` steps from a random start. `weights_` is the first layer's kernel.
+    """
+
+    def __init__(self, hidden: tuple[int, ...] = (), steps: int = 200, random_state: int = 0) -> None:
+        self.hidden = hidden
+        self.steps = steps
+        self.random_state = random_state
+
+    def _channels(self, logits: Floats) -> Floats:
+        return centred(logits).transpose(0, 2, 1).reshape(-1, logits.shape[1])
+
+    def _fit(self, logits: Floats, labels: Integers) -> None:
+        x, random = self._channels(logits), np.random.default_rng(self.random_state)
+        widths = [x.shape[1], *self.hidden]
+        shapes = [*((inputs + 1, outputs) for inputs, outputs in pairwise(widths)), (widths[-1], 1)]
+        start = [random.normal(scale=shape[0] ** -0.5, size=shape).ravel() for shape in shapes]
+        ends = np.cumsum([part.size for part in start])[:-1]
+
+        def unpack(flat: Floats) -> list[Floats]:
+            return [part.reshape(shape) for part, shape in zip(np.split(flat, ends), shapes, strict=True)]
+
+        def objective(flat: Floats) -> tuple[float, Floats]:
+            loss, gradients = backward(unpack(flat), x, labels)
+            return loss, np.concatenate([gradient.ravel() for gradient in gradients])
+
+        options = {"maxiter": self.steps, "ftol": 1e-14, "gtol": 1e-8, "maxcor": 30}
+        result = minimize(objective, np.concatenate(start), jac=True, method="L-BFGS-B", options=options)
+        self.kernels_, self.loss_ = unpack(result.x), float(result.fun)
+        self.weights_ = self.kernels_[0][:-1] if self.hidden else self.kernels_[0][:, 0]
+
+    def _combine(self, logits: Floats) -> Floats:
+        return softmax(forward(self.kernels_, self._channels(logits))[-1].reshape(len(logits), -1))

@@ -1,0 +1,65 @@
+"""One binary combiner for each label."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
+
+from ensemblelab.ensembles.base import Combiner, Floats, as_scores
+from ensemblelab.errors import InputError
+from ensemblelab.metrics import MULTILABEL_METRICS
+
+AXES = "examples", "members", "labels"
+
+
+def two_classes(log_odds: Floats) -> Floats:
+    return np.stack([np.zeros_like(log_odds), log_odds], axis=-1)
+
+
+class PerLabel(BaseEstimator):
+    """Fits `combiner` to each label of log-odds (examples, members, labels). Labels that are NaN or −1 are masked.
+
+    A label that does not show both classes has nothing to teach. Its combiner is fitted to two examples on which
+    the members agree, which leaves them equally weighted.
+    """
+
+    def __init__(self, combiner: Combiner) -> None:
+        self.combiner = combiner
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        scores, labels = as_scores(X, AXES), np.asarray(y, dtype=np.float64)
+        if labels.shape != scores.shape[::2] or not (np.isin(labels, (-1, 0, 1)) | np.isnan(labels)).all():
+            raise InputError(f"Labels must be 0, 1, -1 or NaN, of shape {scores.shape[::2]}; got shape {labels.shape}.")
+        self.combiners_: list[Combiner] = []
+        for column, truth in zip(np.moveaxis(scores, 2, 0), labels.T, strict=True):
+            x, known = column[truth >= 0], truth[truth >= 0]
+            if len(np.unique(known)) < 2:
+                x, known = np.outer([-1.0, 1.0], np.ones(scores.shape[1])), np.arange(2)
+            self.combiners_.append(clone(self.combiner).fit(two_classes(x), known))
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self, "combiners_")
+        columns = np.moveaxis(as_scores(X, AXES), 2, 0)
+        if len(columns) != len(self.combiners_):
+            raise InputError(f"Fitted on {len(self.combiners_)} labels; got {len(columns)}.")
+        pairs = zip(self.combiners_, columns, strict=True)
+        return np.column_stack([combiner.predict_proba(two_classes(column))[:, 1] for combiner, column in pairs])
+
+    def predict(self, X: ArrayLike) -> NDArray[np.int64]:
+        return (self.predict_proba(X) > 0.5).astype(np.int64)
+
+    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+        """The mean AUC of the labels that have one."""
+        return MULTILABEL_METRICS["auc"](np.asarray(y, dtype=np.float64), self.predict_proba(X))
+
+    @property
+    def weights_(self) -> Floats:
+        """(members, labels, ...)"""
+        return np.stack([combiner.weights_ for combiner in self.combiners_], axis=1)
+
+    @property
+    def needed(self) -> NDArray[np.bool_]:
+        return np.asarray(np.any([combiner.needed for combiner in self.combiners_], axis=0))

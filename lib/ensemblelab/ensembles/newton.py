@@ -1,0 +1,96 @@
+"""Newton's method for a smooth convex loss of a few weights, under the Super Learner's constraints."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import nnls
+
+from ensemblelab.ensembles.base import Floats
+
+CONSTRAINTS = "none", "nonnegative", "simplex", "l1"
+
+
+@dataclass(frozen=True)
+class Point:
+    weights: Floats
+    loss: float
+    gradient: Floats
+    doubt: Floats  # for each example, 1 minus the probability of its true class
+
+
+class Objective(Protocol):
+    def at(self, weights: Floats) -> Point: ...
+    def hessian(self, point: Point, exact: bool) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Solution:
+    point: Point
+    gap: float  # the Newton decrement: zero exactly where the Karush–Kuhn–Tucker conditions hold
+    iterations: int
+    separable: bool = False
+
+
+def nearest_in_hull(vertices: Floats) -> Floats:
+    """The convex weights of the point nearest the origin in the hull of these columns.
+
+    With u = t·w, |V u|² + (Σu − 1)² is least over t at |V w|² / (1 + |V w|²), so one NNLS solves it exactly.
+    """
+    scale = np.linalg.norm(vertices, axis=0).min() or np.abs(vertices).max() or 1.0
+    system = np.vstack([vertices / scale, np.ones(vertices.shape[1])])
+    target = np.zeros(len(system))
+    target[-1] = 1
+    u = nnls(system, target, maxiter=50 * system.shape[1])[0]
+    return u / u.sum()
+
+
+def newton_target(point: Point, hessian: Floats, constraint: str, bound: float) -> Floats:
+    """The feasible minimum of the quadratic model, which is |R w − b|² / 2 plus a constant."""
+    diagonal = np.diag(hessian).clip(min=0)
+    ridge = 1e-9 * diagonal + 1e-14 * diagonal.max() + 1e-12 * np.abs(point.gradient).max() + 1e-30
+    root = cholesky(hessian + np.diag(ridge), check_finite=False)  # the ridge admits duplicate members
+    pull = solve_triangular(root, point.gradient, trans="T", check_finite=False)
+    b = root @ point.weights - pull
+    if constraint == "simplex":
+        return nearest_in_hull(root - b[:, None])
+    if constraint == "nonnegative":
+        return nnls(root, b, maxiter=50 * len(b))[0]
+    free = point.weights - solve_triangular(root, pull, check_finite=False)
+    if constraint == "none" or np.abs(free).sum() <= bound:
+        return free
+    plus, minus = np.split(nearest_in_hull(bound * np.hstack([root, -root]) - b[:, None]), 2)
+    return bound * (plus - minus)
+
+
+def minimise(objective: Objective, point: Point, constraint: str, bound: float, tol: float, max_iter: int) -> Solution:
+    """Descend from a feasible point until a full Newton step would gain no more than `tol`.
+
+    Losses and gradients are always exact. The Hessian only steers, so it comes from a sample of the examples and
+    BFGS updates, until a step disappoints.
+    """
+    exact, gap = False, np.inf
+    hessian = objective.hessian(point, exact)
+    for iteration in range(max_iter):
+        if constraint in ("none", "nonnegative") and point.doubt.max() < 0.5:
+            return Solution(point, point.loss, iteration, separable=True)
+        step = newton_target(point, hessian, constraint, bound) - point.weights
+        slope = float(point.gradient @ step)
+        if (gap := abs(slope)) <= tol:
+            return Solution(point, gap, iteration)
+        for halvings in range(70):
+            trial = objective.at(point.weights + step / 2**halvings)
+            if trial.loss <= point.loss + 1e-4 * slope / 2**halvings:
+                break
+        else:
+            if exact:
+                return Solution(point, gap, iteration)
+            trial = point
+        moved, change = trial.weights - point.weights, trial.gradient - point.gradient
+        point, exact = trial, exact or halvings > 1 or iteration >= 12
+        if exact or gap > 2e-3:
+            hessian = objective.hessian(point, exact)
+        elif (curvature := change @ moved) > 0 and (modelled := moved @ (pushed := hessian @ moved)) > 0:
+            hessian = hessian + np.outer(change, change) / curvature - np.outer(pushed, pushed) / modelled
+    return Solution(point, gap, max_iter)

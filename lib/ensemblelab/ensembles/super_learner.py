@@ -1,0 +1,82 @@
+"""The single-split Super Learner of section 3."""
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ensemblelab.ensembles.averaging import SCALES
+from ensemblelab.ensembles.base import Combiner, Floats, Integers, check_finite, check_option, given_weights, pool
+from ensemblelab.ensembles.calibration import fit_temperature
+from ensemblelab.ensembles.newton import CONSTRAINTS, Objective, minimise
+from ensemblelab.ensembles.objectives import LogitLoss, MixtureLoss
+from ensemblelab.errors import EnsembleWarning, InputError
+
+
+class SuperLearner(Combiner):
+    """One weight for each member, chosen to minimise the negative log-likelihood of held-out labels.
+
+    constraint: "none", "nonnegative", "simplex", or "l1" for Σ|w| ≤ `bound`.
+    scale: "logit" weights the scores before the softmax; "probability" weights them after it, on the simplex.
+    tol: the fit ends when the Newton decrement, about twice the loss still to be gained, is below this.
+
+    `fit` sets `weights_`, `loss_`, `optimality_` (that decrement), `n_iter_`, `converged_` and `separable_`.
+    """
+
+    def __init__(
+        self,
+        constraint: str = "none",
+        bound: float = 10.0,
+        scale: str = "logit",
+        tol: float = 1e-9,
+        max_iter: int = 200,
+    ) -> None:
+        self.constraint = constraint
+        self.bound = bound
+        self.scale = scale
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _check(self, logits: Floats) -> None:
+        """Finiteness is left to the first loss, which saves a pass over the scores."""
+        check_option("constraint", self.constraint, CONSTRAINTS)
+        check_option("scale", self.scale, SCALES)
+        if self.scale == "probability" and self.constraint != "simplex":
+            raise InputError(f"scale='probability' needs constraint='simplex'; got {self.constraint!r}.")
+        if not 0 < self.bound < np.inf:
+            raise InputError(f"bound must be positive and finite; got {self.bound!r}.")
+
+    def _start(self, logits: Floats, labels: Integers) -> Floats:
+        """The plain average, at the temperature that suits a sample of the examples."""
+        weights, sample = given_weights(None, logits.shape[1]), slice(None, None, max(1, len(labels) // 1000))
+        if self.constraint != "simplex" and np.isfinite(mean := weights @ logits[sample]).all():
+            weights = weights / fit_temperature(mean, labels[sample])
+        return weights * min(1, self.bound / weights.sum()) if self.constraint == "l1" else weights
+
+    def _fit(self, logits: Floats, labels: Integers) -> None:
+        if self.scale == "probability":
+            check_finite(logits)
+        objective: Objective = (LogitLoss if self.scale == "logit" else MixtureLoss)(logits, labels)
+        with np.errstate(invalid="ignore"):
+            start = objective.at(self._start(logits, labels))
+        if not np.isfinite([start.loss, *start.gradient]).all():
+            check_finite(logits)
+            raise InputError(f"Scores as large as {np.abs(logits).max():g} overflow; rescale them.")
+        solution = minimise(objective, start, self.constraint, self.bound, self.tol, self.max_iter)
+        self.weights_, self.loss_ = solution.point.weights, solution.point.loss
+        self.optimality_, self.n_iter_ = solution.gap, solution.iterations
+        self.converged_, self.separable_ = solution.gap <= self.tol, solution.separable
+        if self.separable_:
+            message = "The scores are separable, so larger weights would always fit better. Stopped at finite ones."
+            warnings.warn(message, EnsembleWarning, stacklevel=3)
+        elif not self.converged_:
+            message = (
+                f"The Super Learner stopped after {self.n_iter_} steps, about {solution.gap:.1e} from the optimum."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        elif self.constraint != "none" and self.loss_ >= np.log(logits.shape[2]) - 1e-6:
+            message = "No allowed weights beat a uniform guess: the members look worse than chance. Check class order."
+            warnings.warn(message, EnsembleWarning, stacklevel=3)
+
+    def _combine(self, logits: Floats) -> Floats:
+        return pool(logits, self.weights_, self.scale)

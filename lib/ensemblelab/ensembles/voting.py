@@ -1,0 +1,50 @@
+"""Votes on the members' predicted classes (section 2.2, and the slides' consensus patterns)."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ensemblelab.ensembles.base import Combiner, Floats, Integers, check_option, given_weights
+
+REJECTED = -1
+
+
+class Vote(Combiner):
+    """`predict_proba` gives the shares of the vote.
+
+    rule: "plurality" always answers, with the lowest class in a tie. "majority" needs more than half of the vote
+        and "unanimity" all of it; otherwise `predict` gives REJECTED (None, if the classes are not 0 to K − 1).
+    weights: None for one vote each, fixed numbers, or "accuracy" for log((K − 1) a / (1 − a)), which is optimal
+        for independent members of accuracy a.
+    """
+
+    def __init__(self, rule: str = "plurality", weights: ArrayLike | str | None = None) -> None:
+        self.rule = rule
+        self.weights = weights
+
+    def _fit(self, logits: Floats, labels: Integers) -> None:
+        check_option("rule", self.rule, ("plurality", "majority", "unanimity"))
+        examples, members, classes = logits.shape
+        weights = self.weights
+        if isinstance(weights, str):
+            check_option("weights", weights, ("accuracy",))
+            right = (logits.argmax(2) == labels[:, None]).sum(0).clip(0.5, examples - 0.5)
+            odds = np.log((classes - 1) * right / (examples - right)).clip(min=0)
+            weights = odds if odds.any() else None
+        self.weights_ = given_weights(weights, members)
+
+    def _combine(self, logits: Floats) -> Floats:
+        shares = np.zeros((len(logits), logits.shape[2]))
+        for choices, weight in zip(logits.argmax(2).T, self.weights_, strict=True):
+            shares[np.arange(len(logits)), choices] += weight
+        return shares.round(12)  # so that the order of a sum cannot break a tie
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        shares = self.predict_proba(X)
+        winners, top = self.classes_[shares.argmax(1)], shares.max(1)
+        if self.rule == "plurality":
+            return winners
+        accepted = top > 0.5 if self.rule == "majority" else top == 1
+        numbered = np.array_equal(self.classes_, np.arange(len(self.classes_)))
+        return np.where(accepted, winners, np.array(REJECTED if numbered else None))

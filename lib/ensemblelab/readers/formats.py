@@ -1,0 +1,127 @@
+"""Opening a file by its format, after judging its size from its header. Nothing is ever unpickled."""
+
+import csv
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from ensemblelab.errors import InputError
+from ensemblelab.readers import text
+from ensemblelab.readers.options import Options
+from ensemblelab.readers.sheet import Sheet
+
+MAX_NUMBERS = 1 << 30  # in all the files of one set; ten ImageNet validation sets are half of this
+Arrays = dict[str, NDArray[Any]]
+CONVERSIONS = {
+    (
+        ".pt",
+        ".pth",
+        ".ckpt",
+    ): "import numpy, torch; numpy.save({new}, torch.load({old}).detach().float().cpu().numpy())",
+    (".pkl", ".pickle"): "import numpy, pandas; numpy.save({new}, numpy.asarray(pandas.read_pickle({old})))",
+    (".joblib",): "import joblib, numpy; numpy.save({new}, numpy.asarray(joblib.load({old})))",
+}
+PARQUET = ".parquet", ".pq"
+SUFFIXES = ".csv", ".tsv", ".txt", ".gz", ".npy", ".npz", ".safetensors", *PARQUET
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"{path} cannot be opened: {error.strerror or 'no such file'}. Check the path.") from None
+    except (OSError, ValueError, EOFError, csv.Error, zipfile.BadZipFile, zlib.error, SafetensorError) as error:
+        raise InputError(f"{path} is damaged, or not what its name says ({error}). Save it again.") from None
+
+
+def npy_size(file: IO[bytes], origin: str) -> int:
+    version = np.lib.format.read_magic(file)
+    read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    shape, _, dtype = read(file)
+    if dtype.hasobject:
+        raise InputError(
+            f"{origin} holds pickled objects, which are never loaded. Save it after .astype(str or float)."
+        )
+    return math.prod(shape) * math.ceil(dtype.itemsize / 8)
+
+
+def declared_size(path: Path) -> int:
+    """How many numbers the file's header announces. Text announces none, and is limited by its bytes."""
+    suffix = path.suffix.lower()
+    for suffixes, line in CONVERSIONS.items():
+        if suffix in suffixes:
+            line = line.format(old=repr(str(path)), new=repr(str(path.with_suffix(".npy"))))
+            raise InputError(f'{path} is a pickle, which could run code. If you trust it: python -c "{line}"')
+    if suffix in (".xlsx", ".xls", ".ods"):
+        raise InputError(f"{path} is a workbook. Save its sheet as CSV.")
+    if suffix == ".npy":
+        with path.open("rb") as file:
+            return npy_size(file, str(path))
+    if suffix == ".npz":
+        with zipfile.ZipFile(path) as archive:
+            return sum(npy_size(archive.open(name), f"{path}[{name[:-4]}]") for name in archive.namelist())
+    if suffix == ".safetensors":
+        with safe_open(path, "np") as tensors:
+            parts = {key: tensors.get_slice(key) for key in tensors.keys()}  # noqa: SIM118
+            if odd := [key for key, part in parts.items() if part.get_dtype().startswith(("BF", "F8"))]:
+                raise InputError(f"{path}[{odd[0]}] is {parts[odd[0]].get_dtype()}. Save it after .float().")
+            return sum(math.prod(part.get_shape()) for part in parts.values())
+    if suffix in PARQUET:
+        from pyarrow.parquet import read_metadata
+
+        metadata = read_metadata(path)
+        return int(metadata.num_rows * metadata.num_columns)
+    if path.stat().st_size > text.MAX_BYTES:
+        raise InputError(f"{path} is larger than {text.MAX_BYTES >> 30} GiB, the limit for text. Save it as .npy.")
+    return 0
+
+
+def check_sizes(paths: Sequence[Path]) -> None:
+    total = 0
+    for path in paths:
+        with explained(path):
+            total += declared_size(path)
+        if total > MAX_NUMBERS:
+            raise InputError(f"{path} brings the scores to {total:,}; the limit is {MAX_NUMBERS:,}. Use fewer rows.")
+
+
+def load(path: Path, options: Options) -> Sheet | Arrays:
+    """A table, or named arrays. The one array of a .npy file has the name ""."""
+    check_sizes([path])
+    suffix = path.suffix.lower()
+    with explained(path):
+        if suffix == ".npy":
+            return {"": np.load(path, mmap_mode="r", allow_pickle=False)}
+        if suffix == ".npz":
+            with np.load(path, allow_pickle=False) as archive:
+                return dict(archive)
+        if suffix == ".safetensors":
+            with safe_open(path, "np") as tensors:
+                return {key: tensors.get_tensor(key) for key in tensors.keys()}  # noqa: SIM118
+        return from_frame(pd.read_parquet(path), str(path)) if suffix in PARQUET else text.read_text(path, options)
+
+
+def from_frame(frame: pd.DataFrame, origin: str) -> Sheet:
+    if frame.empty:
+        raise InputError(f"{origin} is empty.")
+    frame = frame.reset_index(names=[name or "" for name in frame.index.names], allow_duplicates=True)
+    header = [str(name).strip() for name in frame.columns]
+    return Sheet(origin, frame.set_axis(range(len(header)), axis=1).set_axis(range(1, len(frame) + 1)), header)
+
+
+def from_array(array: NDArray[Any], origin: str) -> Sheet:
+    if array.ndim not in (1, 2) or not array.size or array.dtype.names:
+        raise InputError(f"{origin} has the shape {array.shape}; it should have one row for each example.")
+    return Sheet(origin, pd.DataFrame(array, index=range(1, len(array) + 1)), None)

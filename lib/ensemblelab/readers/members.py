@@ -1,0 +1,100 @@
+"""One member's scores as logits, with an account of how they were read."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ensemblelab.ensembles.base import Floats, check_option
+from ensemblelab.ensembles.multilabel import two_classes
+from ensemblelab.errors import InputError
+from ensemblelab.readers import kinds
+from ensemblelab.readers.classes import Classes
+from ensemblelab.readers.formats import from_array
+from ensemblelab.readers.sheet import Texts
+from ensemblelab.readers.sources import Source
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    kind: str  # one of kinds.KINDS, "values" for regression, or empty until it has been detected
+    declared: bool = False  # by the user, so that the scores' looks are not held against it
+
+
+@dataclass(frozen=True)
+class Reading:
+    name: str
+    file: str
+    kind: str
+    rows: str
+    classes: str
+    ignored: list[str]
+
+
+def is_votes(source: Source, kind: str | None) -> bool:
+    if source.width > 1 or (kind and kind != "labels"):
+        return False
+    return source.values.dtype.kind != "f" or kind == "labels" or not (np.nan_to_num(source.values) % 1).any()
+
+
+def votes_of(source: Source) -> Texts:
+    values = source.values[:, 0]
+    return from_array(values.astype(int) if values.dtype == bool else values, source.origin).text(0)
+
+
+def read_member(source: Source, member: Member, task: str, classes: Classes) -> tuple[Floats, Member, str]:
+    """The logits in the classes' order, the member with its kind, and how the classes were matched."""
+
+    def place(position: int) -> str:
+        return source.rows.place(position) + ("" if member.name in source.origin else f", member {member.name}")
+
+    if member.declared and task != "regression":
+        check_option("--kind", member.kind, kinds.KINDS)
+    if task == "classification" and is_votes(source, member.kind or source.kind):
+        codes = classes.encode(votes_of(source), place)
+        return kinds.label_logits(codes, len(classes.names)), replace(member, kind="labels"), "by value"
+    if source.values.dtype == object or (member.kind == "labels" and task == "classification"):
+        has = f"has the text {source.values[0, 0]!r}" if source.values.dtype == object else "has scores"
+        raise InputError(f"{place(0)} {has}, but {member.kind or 'numbers'} are expected of {member.name}.")
+    values = source.values.astype(np.result_type(source.values.dtype, np.float32), copy=False)
+    if (gaps := (~np.isfinite(values) if task == "regression" else np.isnan(values))).any():
+        row, column = np.argwhere(gaps)[0]
+        title = repr(source.columns[column]) if source.columns else column + 1
+        raise InputError(f"{place(row)}: the score in column {title} is {values[row, column]} or blank. Fill it in.")
+    if task == "regression":
+        if source.width > 1:
+            raise InputError(f"{source.origin} has {source.width} columns; a regression member has one.")
+        return values[:, 0], replace(member, kind="values"), ""
+    binary = task == "classification" and source.width == 1 and len(classes.names) == 2
+    exclusive = task == "classification" and not binary
+    if binary:
+        positive, matched = classes.positive(source)
+    elif task == "multilabel" and source.width == len(classes.names) == 1:
+        matched = f"for {classes.names[0]}"
+    else:
+        order, matched = classes.columns_of(source)
+        values = values[:, order]
+    kind = settle_kind(source, values, member, exclusive, place)
+    logits = kinds.convert(values, "probabilities" if kind == "labels" else kind, exclusive, place)
+    if binary:
+        logits = two_classes(logits[:, 0] if positive else -logits[:, 0])
+    return logits, replace(member, kind=kind), matched
+
+
+def settle_kind(source: Source, values: Floats, member: Member, exclusive: bool, place: kinds.Place) -> str:
+    if member.declared:
+        return member.kind
+    if not member.kind:
+        if source.kind and not (source.kind == "logits" and exclusive and kinds.valid_rows(values, True).all()):
+            return source.kind
+        if source.kind:
+            raise InputError(f"{source.origin} is called logits, but its rows sum to 1. Say which it is with --kind.")
+        if exclusive and not (values[:1000] % 1).any() and values.min() >= 0 and values.max() > 100:
+            raise InputError(f"{source.origin} has only whole numbers. Pass --decimal , if its commas are decimal.")
+        return kinds.detect(values, exclusive, place)
+    enough = len(values) >= 20 or exclusive
+    if member.kind == "logits" and enough and not source.kind and kinds.valid_rows(values, exclusive).all():
+        raise InputError(f"{source.origin} holds probabilities, but {member.name} was fitted on logits. Save logits.")
+    if member.kind == "probabilities" and not kinds.valid_rows(values, exclusive).any():
+        raise InputError(f"{place(0)}: {member.name} was fitted on probabilities, and these are not. Save them alike.")
+    return member.kind

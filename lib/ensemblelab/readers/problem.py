@@ -1,0 +1,259 @@
+"""Members, labels, folds and groups, aligned and ready to combine."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from ensemblelab.ensembles.base import Floats, check_option, softmax
+from ensemblelab.errors import InputError
+from ensemblelab.readers import kinds
+from ensemblelab.readers.classes import Classes, affixes, find_classes, folded, numbering, spellings
+from ensemblelab.readers.members import Member, Reading, is_votes, read_member, votes_of
+from ensemblelab.readers.names import listed, without_split
+from ensemblelab.readers.options import ALL, TASKS, Options
+from ensemblelab.readers.rows import Rows, match
+from ensemblelab.readers.sheet import Texts
+from ensemblelab.readers.sources import Source, with_distinct_names
+from ensemblelab.readers.targets import Target, grouping
+
+MAX_MEMBERS = 1000
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What later files must match."""
+
+    task: str
+    classes: Classes  # or the labels of a multi-label task; none for regression
+    members: list[Member]
+
+    @property
+    def names(self) -> list[str]:
+        return [member.name for member in self.members]
+
+
+@dataclass(frozen=True)
+class Problem:
+    schema: Schema
+    scores: Floats  # (examples, members, classes or labels) logits, or (examples, members) for regression
+    labels: NDArray[Any]  # empty if unknown
+    rows: Rows
+    readings: list[Reading]
+    notes: list[str] = field(default_factory=list)
+    folds: Texts | None = None
+    groups: Texts | None = None
+
+    def output_of(self, member: int, rows: slice = slice(None)) -> Floats:
+        """A member's own probabilities, or numbers."""
+        scores, task = self.scores[rows, member], self.schema.task
+        return softmax(scores) if task == "classification" else expit(scores) if task == "multilabel" else scores
+
+
+def find_task(target: Target, sources: Sequence[Source], options: Options) -> str:
+    if options.task:
+        check_option("task", options.task, TASKS)
+        return options.task
+    if len(target.columns) > 1:
+        return "classification" if target.is_one_hot() else "multilabel"
+    if target.sheet.is_fractional(target.columns[0]):
+        return "regression"
+    distinct = set(target.classes())
+    numeric = [source for source in sources if source.values.dtype != object]
+    if target.sheet.is_text(target.columns[0]) or len(distinct) <= 2 or not numeric:
+        return "classification"
+    if any(source.width >= len(distinct) and options.columns != "members" for source in numeric):
+        return "classification"
+    if fractions := [source for source in numeric if (source.values % 1 > 0).any()]:
+        if len(distinct) > 20 and all(np.abs(source.values).max() > 1 for source in fractions):
+            return "regression"
+        raise InputError(
+            f"{target.rows.origin} has {len(distinct)} distinct labels, but {fractions[0].origin} has only "
+            f"{fractions[0].width} scores a row. Give one for each class, or pass --task regression."
+        )
+    return "classification"
+
+
+def holds_members(source: Source, task: str, labels: set[str], options: Options, alone: bool) -> bool:
+    """Whether the columns are members (a wide table) rather than classes."""
+    if source.width == 1 or source.single or task == "multilabel":
+        return False
+    if options.columns or task == "regression" or source.values.dtype == object:
+        return options.columns != "classes"
+    prefix = affixes([name.casefold() for name in source.columns])[0] if source.columns else ""
+    if re.fullmatch(r"(model|member|m|clf|net|run|seed|learner)[\W_]*", prefix):
+        return True
+    names = spellings(source.columns) if source.columns else []
+    if any(labels <= set(map(folded, spelling)) for spelling in names) and (source.width == len(labels) or prefix):
+        return False
+    if options.classes and source.width == len(options.classes) > 2:
+        return False
+    values = np.nan_to_num(source.values[:1000])
+    if kinds.valid_rows(values, True).mean() > 0.5 or source.kind in ("probabilities", "log-probabilities"):
+        return len(labels) <= 2 and not kinds.valid_rows(values, True).any()
+    worded = bool(source.columns) and numbering(source.columns) is None
+    if len(labels) > 2:
+        return worded and bool((values % 1 == 0).all())
+    if worded and not any(labels <= set(map(folded, spelling)) for spelling in names):
+        return alone or source.width > 2
+    if source.width == 2 or source.kind or not alone:
+        return False
+    if kinds.valid_rows(values, False).all():
+        return True
+    raise InputError(
+        f"{source.origin} has {source.width} columns for two classes of labels. "
+        "Say what they are with --columns members or --columns classes."
+    )
+
+
+def assemble(sources: list[Source], target: Target, options: Options) -> Problem:
+    """Decide the task, the classes and each member's kind from these files. `sources` is used up."""
+    task = find_task(target, sources, options)
+    labels = target.classes() if task == "classification" else np.array([], dtype=object)
+    seen, alone = set(map(folded, set(labels))), len(sources) == 1
+    sources[:] = [
+        part for s in sources for part in (s.each_column() if holds_members(s, task, seen, options, alone) else [s])
+    ]
+    sources[:] = with_distinct_names(sources)
+    if not 1 <= len(sources) <= MAX_MEMBERS:
+        raise InputError(f"There are {len(sources):,} members; the limits are 1 and {MAX_MEMBERS:,}.")
+    if unknown := set(options.kinds) - {ALL, *(source.name for source in sources)}:
+        raise InputError(f"--kind names {listed(unknown)}, but the members are {listed(s.name for s in sources)}.")
+    if task == "classification":
+        votes = [votes_of(source) for source in sources if is_votes(source, options.kinds.get(ALL))]
+        classes = find_classes(labels, votes, [source for source in sources if source.width > 1], options.classes)
+    else:
+        classes = Classes(label_names(target, sources) if task == "multilabel" else [])
+    members = []
+    for source in sources:
+        declared = options.kinds.get(source.name, options.kinds.get(ALL))
+        members.append(Member(source.name, declared or "", declared is not None))
+    del source
+    slots: list[Source | None] = list(sources)
+    sources.clear()
+    return fill(Schema(task, classes, members), slots, target, options)
+
+
+def label_names(target: Target, sources: Sequence[Source]) -> list[str]:
+    """The labels' own names, or the scores' if the labels are only numbered."""
+    worded = [s.columns for s in sources if s.columns and numbering(s.columns) is None]
+    numbered = target.sheet.header is None or numbering(target.names) is not None
+    if numbered and worded and len(worded[0]) == len(target.names) and all(names == worded[0] for names in worded):
+        return worded[0]
+    return target.names
+
+
+def assemble_like(
+    schema: Schema, sources: list[Source], target: Target | None, options: Options, needed: Sequence[bool] | None = None
+) -> Problem:
+    """Read more rows of known members, in the same way as before."""
+    parts: list[Source] = []
+    for source in sources:
+        is_member = source.single or source.width == 1 or find_member(source, schema.names) is not None
+        columns = [] if is_member else source.each_column()
+        parts += columns if any(find_member(c, schema.names) is not None for c in columns) else [source]
+    slots: list[Source | None] = [None] * len(schema.members)
+    spare = []
+    for source in with_distinct_names(parts):
+        position = find_member(source, schema.names)
+        if position is None:
+            spare.append(source.name)
+        elif (taken := slots[position]) is not None:
+            raise InputError(f"{taken.origin} and {source.origin} both match {schema.names[position]}. Pass only one.")
+        else:
+            slots[position] = source
+    wanted = needed if needed is not None and any(needed) else [needed is None] * len(slots)
+    missing = [name for name, slot, want in zip(schema.names, slots, wanted, strict=True) if want and slot is None]
+    if missing or not any(slots):
+        others = f" These match no member: {listed(spare)}." if spare else ""
+        raise InputError(f"No scores for {listed(missing or schema.names)}.{others} Name a file's member as NAME=FILE.")
+    if any(wanted):
+        slots = [slot if want else None for slot, want in zip(slots, wanted, strict=True)]
+    problem = fill(schema, slots, target, options)
+    unused = [f"Not members of this ensemble, so not used: {listed(spare)}."] if spare else []
+    return replace(problem, notes=problem.notes + unused)
+
+
+def find_member(source: Source, names: list[str]) -> int | None:
+    for key in str, without_split:
+        for candidate in filter(None, (source.name, source.alias)):
+            matches = [position for position, name in enumerate(names) if key(name) == key(candidate)]
+            if len(matches) == 1:
+                return matches[0]
+    return None
+
+
+def reference_rows(everyone: list[Rows], target: Target | None) -> tuple[Rows, list[str]]:
+    """The rows whose order everything follows, and any doubt about files that can only be matched by position."""
+    tables = [target.rows, *everyone] if target else everyone
+    identified = [rows for rows in tables if rows.ids is not None and not rows.only_counts]
+    reference = target.rows if target else (identified or everyone)[0]
+    blind = [rows for rows in tables if rows.ids is None or (rows.only_counts and any(r.id_name for r in identified))]
+    if not blind or not identified:
+        return reference, []
+    first = identified[0]
+    for rows in identified[1:]:
+        order = match(rows, first)[0]
+        if isinstance(order, slice) or (order == np.arange(len(order))).all():
+            continue
+        doubt = f"{blind[0].origin} has no ids, and {first.origin} and {rows.origin} order their rows differently."
+        if first is not reference or target is None:
+            raise InputError(f"{doubt} Add an id column to it, or sort the files alike.")
+        return reference, [f"{doubt} It was taken to follow {first.origin}."]
+    return reference, []
+
+
+def encode_target(target: Target, schema: Schema) -> NDArray[Any]:
+    if schema.task == "regression":
+        return target.numbers()
+    if schema.task == "classification":
+        return schema.classes.encode(target.classes(), target.rows.place)
+    flags = target.flags()
+    return flags[:, schema.classes.columns_of(Source("labels", target.rows, flags, target.names))[0]]
+
+
+def fill(schema: Schema, slots: list[Source | None], target: Target | None, options: Options) -> Problem:
+    """Convert the members one at a time into one array, and let go of each as soon as it is in."""
+    reference, notes = reference_rows([source.rows for source in slots if source], target)
+    labels = encode_target(target, schema) if target else np.empty(0)
+    folds = groups = None
+    if target:
+        tables = [(target.sheet, target.rows), *((s.sheet, s.rows) for s in slots if s and s.sheet)]
+        folds, groups = (
+            grouping(*o, tables, options) for o in (("--folds", options.folds), ("--groups", options.groups))
+        )
+    small = schema.task == "classification" and all(s.values.dtype in (np.float16, np.float32) for s in slots if s)
+    shape = (len(schema.classes.names),) if schema.classes.names else ()
+    scores: Floats = np.zeros((len(slots), len(reference), *shape), np.float32 if small else np.float64)
+    members, readings = list(schema.members), []
+    for position, source in enumerate(slots):
+        if source is None:
+            continue
+        slots[position] = None
+        order, joined = match(source.rows, reference)
+        values, members[position], matched = read_member(source, members[position], schema.task, schema.classes)
+        scores[position] = values[order]
+        if target and schema.task == "classification" and source.labels is not None:
+            check_labels(source, order, labels, scores[position], schema.classes, reference)
+        name, kind = members[position].name, members[position].kind
+        readings.append(Reading(name, source.origin, kind, joined, matched, list(source.ignored)))
+    schema = replace(schema, members=members)
+    return Problem(schema, scores.swapaxes(0, 1), labels, reference, readings, notes, folds, groups)
+
+
+def check_labels(
+    source: Source, order: Any, labels: NDArray[Any], logits: Floats, classes: Classes, rows: Rows
+) -> None:
+    """Labels beside the scores must be the true ones, or just the member's own predictions."""
+    assert source.labels is not None
+    own = classes.encode(source.labels, source.rows.place)[order]
+    if (own != labels).any() and (own != logits.argmax(1)).any():
+        at = int((own != labels).argmax())
+        raise InputError(
+            f"{source.rows.place(np.arange(len(own))[order][at])} has the label {classes.names[own[at]]!r}, but "
+            f"{rows.place(at)} has {classes.names[labels[at]]!r}. Check that the files hold the same examples."
+        )

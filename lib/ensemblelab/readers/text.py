@@ -1,0 +1,159 @@
+"""Delimited text: finding the separator, the title, the header and the data."""
+
+import csv
+import gzip
+import io
+import re
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+import pandas as pd
+
+from ensemblelab.errors import InputError
+from ensemblelab.readers.names import KNOWN, plain
+from ensemblelab.readers.options import Options
+from ensemblelab.readers.sheet import INTEGER, NUMBER, Sheet, is_number
+
+MAX_BYTES = 1 << 30
+SAMPLE = 200  # lines that decide the layout
+SPACES = r"\s+"
+Row = tuple[int, list[str]]  # a line's number from 0, and its cells
+
+
+def read_text(path: Path, options: Options) -> Sheet:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        raw = file.read(MAX_BYTES + 1)
+    if len(raw) > MAX_BYTES:
+        raise InputError(f"{path} holds more than {MAX_BYTES >> 30} GiB of text, the limit. Save it as .npy.")
+    decoded = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    if decoded is None or "\0" in (text := str(decoded)):
+        raise InputError(f"{path} is not text. Save it as CSV, Parquet, .npy, .npz or .safetensors.")
+    stream = io.StringIO(text, newline=None)
+    lines = [(n, line.strip("\n")) for n, line in islice(enumerate(stream), 10 * SAMPLE) if line.strip(" \t\n,;")]
+    if not lines:
+        raise InputError(f"{path} is empty.")
+    separator = find_separator([line for _, line in lines[:SAMPLE]], options)
+    rows = [(number, split(line, separator)) for number, line in lines[:SAMPLE]]
+    header, body = find_header([row for row in rows if any(row[1])], options)
+    if not body:
+        raise InputError(f"{path} has a header but no rows.")
+    stream.seek(0)
+    frame = read_body(path, stream, separator, body, len(header or ()))
+    used = [c for c in frame.columns if frame[c].notna().any() or (header and c < len(header) and header[c])]
+    if header and (extra := [c for c in used if c >= len(header)]):
+        line = frame[extra[0]].first_valid_index()
+        raise InputError(f"{path}, line {line}: more cells than the header's {len(header)}. Correct that line.")
+    frame = frame[used].set_axis(range(len(used)), axis=1)
+    return Sheet(str(path), frame, [header[c] for c in used] if header else None, "line", options.decimal)
+
+
+def split(line: str, separator: str) -> list[str]:
+    if separator == SPACES:
+        line, separator = line.replace("\t", " ").strip(), " "
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+
+
+def usual_width(rows: list[list[str]]) -> int:
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def find_separator(lines: list[str], options: Options) -> str:
+    """The first one that splits most lines. A file of one column gets one that does not occur."""
+    tail = lines[-50:]
+    decimal_commas = options.decimal == "," or ("," not in lines[0] and len(split(lines[0], SPACES)) == 1)
+    if all(NUMBER.fullmatch(line.strip()) and line.count(",") <= 1 for line in lines[1:]) and decimal_commas:
+        return "\x1f"
+    for separator in "\t", ";", "|", ",", SPACES:
+        rows = [split(line, separator) for line in tail]
+        if usual_width(rows) == 1:
+            continue
+        if separator == "," and all(re.fullmatch(r"\S+( +-?\d+,\d+(e.\d+)?){2,}", line.strip()) for line in tail[1:]):
+            continue  # decimal commas between spaces
+        last = rows[-1]
+        distinct = len({row[0] for row in rows}) == len(rows)
+        if separator != SPACES or sum(map(is_number, last)) >= 2 or (distinct and len(last) == 2):
+            return separator
+    return "\x1f"
+
+
+def find_header(rows: list[Row], options: Options) -> tuple[list[str] | None, list[Row]]:
+    """Skips titles and comments. Returns the header, if there is one, and the sample's rows of data."""
+    width = usual_width([cells for _, cells in rows])
+    filled = sum(map(bool, rows[-1][1]))
+
+    def is_title(cells: list[str]) -> bool:
+        return not is_number(cells[0]) and (len(cells) < width or (filled > 1 and not any(cells[1:])))
+
+    start = next((at for at, (_, cells) in enumerate(rows) if not is_title(cells)), 0)
+    # Words above a column of numbers are titles, down to the last row of them. So is all above a familiar name.
+    numeric = [c for c, cell in enumerate(rows[-1][1]) if NUMBER.fullmatch(cell)]
+
+    def has_words(cells: list[str]) -> bool:
+        return any(not is_number(cells[c]) for c in numeric if c < len(cells))
+
+    def is_familiar(cells: list[str]) -> bool:
+        return any(plain(cell) in KNOWN for cell in cells)
+
+    familiar = next((at for at, (_, cells) in enumerate(rows[:10]) if at >= start and is_familiar(cells)), None)
+    if familiar is not None and not any(is_familiar(cells) for _, cells in rows[familiar + 1 :]):
+        start = familiar
+    else:
+        familiar = None
+        while start + 2 < len(rows) and has_words(rows[start][1]) and is_heading(rows[start + 1][1], numeric):
+            start += 1
+    first, body = rows[start][1], [cells for _, cells in rows[start + 1 :]]
+    found = familiar is not None or has_words(first) or looks_like_header(first, body)
+    if found if options.header is None else options.header:
+        return [first[0].lstrip("# "), *first[1:]], rows[start + 1 :]
+    if start and width > 2 and len(above := rows[start - 1][1]) == width - 1 and not is_number(above[-1]):
+        return ["", *above], rows[start:]  # R leaves the row names' column out of the header
+    return None, rows[start:]
+
+
+def is_heading(cells: list[str], numeric: list[int]) -> bool:
+    return all(c >= len(cells) or not NUMBER.fullmatch(cells[c]) for c in numeric)
+
+
+def looks_like_header(first: list[str], body: list[list[str]]) -> bool:
+    """For a first row that words above numbers do not give away, such as pandas' "0,1,2"."""
+    columns = [[row[c] for row in body if c < len(row)] for c in range(len(first))]
+    if first[0] == "" and len(first) > 1 and all(first[1:]) and all(columns[0]):
+        return True
+    words = [(cell, column) for cell, column in zip(first, columns, strict=True) if not is_number(cell)]
+    if any(
+        cell.casefold() not in map(str.casefold, column) and 3 * len(set(column)) <= len(column)
+        for cell, column in words
+    ):
+        return True
+    if not body or not all(map(INTEGER.fullmatch, first)) or sorted(map(int, first)) != list(range(len(first))):
+        return False
+    whole = [bool(INTEGER.fullmatch(cell)) for row in body for cell in row]
+    return not any(whole) or (len(first) > 2 and not all(whole))
+
+
+def read_body(path: Path, stream: io.StringIO, separator: str, body: list[Row], least: int) -> pd.DataFrame:
+    width, first = max(least, *(len(cells) for _, cells in body)), body[0][0]
+    # Only columns with decimal points are parsed here. The rest stay text, so that the id 007 keeps its zeros.
+    decimals = {c for _, cells in body for c, cell in enumerate(cells) if "." in cell and NUMBER.fullmatch(cell)}
+    for _ in range(first):
+        stream.readline()
+    try:
+        frame = pd.read_csv(
+            stream,
+            sep=separator,
+            names=range(width),
+            dtype={c: str for c in range(width) if c not in decimals},
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,
+        )
+    except pd.errors.ParserError as error:
+        problem = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) + first), str(error).rpartition("error: ")[2])
+        raise InputError(f"{path}: {problem.strip()}. Correct that line.") from None
+    frame.index += first + 1
+    return frame.dropna(how="all")

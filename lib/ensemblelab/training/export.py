@@ -1,0 +1,50 @@
+"""Trained members and their ensemble weights as one torch module."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from ensemblelab import store
+from ensemblelab.errors import InputError
+from ensemblelab.training.networks import build
+from ensemblelab.training.recipes import Architecture
+from ensemblelab.training.workspace import CHECKPOINT_VERSION, weights_path
+
+
+class EnsembleNetwork(nn.Module):
+    """Figure 2 of the paper: images (n, 3, 32, 32) in [0, 1] -> the ensemble's logits (n, classes)."""
+
+    def __init__(self, members: Sequence[nn.Module], weights: ArrayLike) -> None:
+        super().__init__()
+        kernel = torch.tensor(np.asarray(weights), dtype=torch.float32)
+        if kernel.shape != (len(members),):
+            raise InputError(f"{len(members)} members need as many weights; got the shape {tuple(kernel.shape)}.")
+        self.members = nn.ModuleList(members)
+        self.combine = nn.Conv1d(len(members), 1, kernel_size=1, bias=False)
+        self.combine.weight = nn.Parameter(kernel.view(1, -1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        scores = torch.stack([member(images) for member in self.members], dim=1)  # (n, members, classes)
+        return self.combine(scores)[:, 0]
+
+
+def load_network(folder: Path, name: str) -> nn.Module:
+    record, path = store.read_member(folder, name, store.read_index(folder)).record, weights_path(folder, name)
+    if not path.exists():
+        raise InputError(f"{path} is missing. Weights exist only in a folder that `ensemblelab train` wrote.")
+    with np.load(path, allow_pickle=False) as saved:
+        state = dict(saved)
+    if (state.pop("version"), state.pop("fingerprint")) != (CHECKPOINT_VERSION, record["fingerprint"]):
+        raise InputError(f"{path} is not from the run that made the scores of {name}. Train it again.")
+    network = build(Architecture(**record["recipe"]["architecture"]))
+    network.load_state_dict({key: torch.from_numpy(array) for key, array in state.items()})
+    return network
+
+
+def export(folder: str | Path, members: Sequence[str], weights: ArrayLike) -> EnsembleNetwork:
+    """`weights` are on the logit scale, such as a fitted SuperLearner's."""
+    return EnsembleNetwork([load_network(Path(folder), name) for name in members], weights).eval()

@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# ./run_all.sh [OPTION...]        regenerate every table and figure (options: ensemblelab reproduce --help)
+# ./run_all.sh test [OPTION...]   run pytest, then nbval on every notebook (options go to pytest)
+# ./run_all.sh train [OPTION...]  train what is missing, then regenerate into results/PROFILE
+set -euo pipefail
+cd "$(dirname "$0")"
+
+# Leaves the package, with these extras, installed for $python.
+set_up() {
+  local extras=$1 environment=.venv options=()
+  if [ "$(basename "${CONDA_PREFIX:-none}")" = ensemblelab ] || [ "${CONDA_DEFAULT_ENV:-}" = ensemblelab ]; then
+    environment=$CONDA_PREFIX options=(--no-deps --no-build-isolation)
+  elif [ ! -x .venv/bin/pip ]; then
+    "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {
+      echo "Python 3.11 or later is needed. Name one with PYTHON=..." >&2
+      exit 2
+    }
+    "${PYTHON:-python3}" -m venv .venv
+  fi
+  python=$environment/bin/python
+  local stamp=$environment/.ensemblelab-installed wanted
+  wanted="$PWD $(cksum <pyproject.toml)"
+  if ! grep -qsF "$wanted [$extras" "$stamp"; then
+    echo "Installing into $environment ..." >&2
+    "$python" -m pip install --quiet ${options[@]+"${options[@]}"} --editable ".${extras:+[$extras]}"
+    echo "$wanted [$extras" >"$stamp"
+  fi
+}
+
+case "${1:-}" in
+  test)
+    set_up train,test
+    "$python" -m pytest "${@:2}"
+    "$python" -m pytest --nbval --nbval-current-env notebooks
+    ;;
+  train)
+    set_up train
+    "$python" -m ensemblelab train --reproduce results "${@:2}"
+    ;;
+  "" | -*)
+    set_up ""
+    "$python" -m ensemblelab reproduce . "$@"
+    ;;
+  *)
+    echo "Unknown command '$1'. Use ./run_all.sh, ./run_all.sh test or ./run_all.sh train." >&2
+    exit 2
+    ;;
+esac

@@ -1,0 +1,53 @@
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ensemblelab.cli import main
+
+ROOT = Path(__file__).parents[1]
+
+
+def shared(path):
+    found = ROOT.parent / "shared" / path
+    if not found.exists():
+        pytest.skip(f"needs ../shared/{path}, which is not part of the repository")
+    return found
+
+
+@pytest.fixture(scope="session")
+def yardsticks():
+    spec = importlib.util.spec_from_file_location("solvers", shared("reference/solvers.py"))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.fixture(scope="session")
+def author_files():
+    return shared("author-resnet32")
+
+
+@pytest.fixture(scope="session")
+def cifar_root(tmp_path_factory):
+    if (ROOT / "data/cifar-10-batches-py").exists():
+        return ROOT / "data"
+    root = tmp_path_factory.mktemp("cifar")
+    subprocess.run([sys.executable, shared("cifar10/unpack.py"), root], check=True)
+    return root
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in an empty folder, checks its exit status, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        code = main(line.split() if isinstance(line, str) else [str(part) for part in line])
+        printed = capsys.readouterr()
+        assert code == status, printed.err
+        return printed.err if status else printed.out
+
+    return run
