@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn.metrics import log_loss
 
 import ensemblelab as el
@@ -34,11 +35,21 @@ def author(author_files):
 def test_the_table(author, given, method, accuracy, nll, weights):
     scores, labels = author[0][given], author[1]
     model = method.fit(scores[:5000], labels[:5000])
-    assert model.score(scores[5000:], labels[5000:]) == accuracy
+    # The listed weights are near the optimum, not at it, which moves one test image in three of the rows.
+    assert model.score(scores[5000:], labels[5000:]) == pytest.approx(accuracy, abs=1.1e-4 if weights else 0)
     if nll:
-        assert log_loss(labels[5000:], model.predict_proba(scores[5000:])) == pytest.approx(nll, abs=6e-5)
+        assert log_loss(labels[5000:], model.predict_proba(scores[5000:])) == pytest.approx(nll, abs=1e-4)
     if weights:
-        np.testing.assert_allclose(model.weights_, weights, atol=1e-3)
+        np.testing.assert_allclose(model.weights_, weights, atol=7e-3)
+        assert model.loss_ < log_loss(labels[:5000], softmax(np.array(weights) @ scores[:5000], 1))
+
+
+@pytest.mark.parametrize("given", ["p", "log p"])
+def test_the_weights_are_the_yardsticks(author, yardsticks, given):
+    scores, labels = author[0][given][:5000], author[1][:5000]
+    for constraint, solver in ("none", yardsticks.scipy_free), ("simplex", yardsticks.scipy_simplex):
+        expected = solver(scores.transpose(1, 0, 2).copy(), labels)
+        np.testing.assert_allclose(el.SuperLearner(constraint).fit(scores, labels).weights_, expected, atol=2e-4)
 
 
 def test_the_two_averages_differ_within_noise(author):

@@ -26,7 +26,7 @@ def test_fitted_methods_are_scored_on_the_users_folds():
 
 
 def test_noise_earns_nothing_out_of_fold():
-    noise, labels = library(examples=200, members=30, signal=0)
+    noise, labels = np.random.default_rng(0).normal(size=(200, 30, 3)), Y[:200]
     assert el.LogisticStacking().fit(noise, labels).score(noise, labels) > 0.5
     assert el.compare(noise, labels, methods=["logistic-stacking"]).table["accuracy"]["logistic-stacking"] < 0.42
 

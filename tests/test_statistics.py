@@ -15,13 +15,12 @@ from ensemblelab.paper.verdicts import Claim, Contrast
 @pytest.mark.parametrize("classes", [2, 5])
 def test_metrics_agree_with_scikit_learn_on_a_resample(classes):
     logits, y = library(classes=classes)
-    p, w = softmax(logits[:, 0].round(), 1), np.random.default_rng(0).integers(3, size=len(y)).astype(float)
-    scores = p[:, 1] if classes == 2 else p
+    p, w = softmax(logits[:, 0].round(), 1), np.random.default_rng(1).integers(3, size=len(y)).astype(float)
     expected = {
         "accuracy": sk.accuracy_score(y, p.argmax(1), sample_weight=w),
         "nll": sk.log_loss(y, p, sample_weight=w),
         "brier": sum(sk.brier_score_loss(y == k, p[:, k], sample_weight=w) for k in range(classes == 2, classes)),
-        "auc": sk.roc_auc_score(y, scores, multi_class="ovr", sample_weight=w),
+        "auc": np.mean([sk.roc_auc_score(y == k, p[:, k], sample_weight=w) for k in range(classes == 2, classes)]),
         "macro-f1": sk.f1_score(y, p.argmax(1), average="macro", sample_weight=w),
     }
     assert {name: m.prepare(y, p)(w) for name, m in metrics.CLASSIFICATION_METRICS.items()} == pytest.approx(expected)

@@ -27,14 +27,14 @@ def squashed_twice(p: Array, exclusive: bool) -> str | None:
     """A softmax of probabilities lies in [1, e] / (e + K − 1); a sigmoid of them in [0.5, 0.7311]."""
     if len(p) < 10:
         return None
-    if exclusive:
-        classes = p.shape[1]
-        logs = np.log(p[:SAMPLE].clip(min=1e-300))
-        inner = logs - logs.mean(1, keepdims=True) + 1 / classes  # the probabilities that would give these
-        if inner.min() > -0.01 and inner.max() > 0.5 + 0.5 / classes:
-            return "softmax"
-        p = p[:, 1:] if classes == 2 else p
-    return "sigmoid" if p.min() > 0.499 and 0.62 < p.max() < 0.7321 else None
+    classes = p.shape[1]
+    if (not exclusive or classes == 2) and any(
+        side.min() > 0.499 and 0.62 < side.max() < 0.7321 for side in (p.T if exclusive else [p])
+    ):
+        return "sigmoid"
+    logs = np.log(p[:SAMPLE].clip(min=1e-300))
+    inner = logs - logs.mean(1, keepdims=True) + 1 / classes  # the probabilities whose softmax these would be
+    return "softmax" if exclusive and inner.min() > -0.01 and inner.max() > 0.5 + 0.5 / classes else None
 
 
 def errors_of(task: str, labels: Array, predicted: Array) -> float:

@@ -89,8 +89,9 @@ def settle_kind(source: Source, values: Floats, member: Member, exclusive: bool,
             return source.kind
         if source.kind:
             raise InputError(f"{source.origin} is called logits, but its rows sum to 1. Say which it is with --kind.")
-        if exclusive and not (values[:1000] % 1).any() and values.min() >= 0 and values.max() > 100:
-            raise InputError(f"{source.origin} has only whole numbers. Pass --decimal , if its commas are decimal.")
+        pairs = source.width == 2 and source.columns is None and not (values[:1000] % 1).any()
+        if pairs and values.max() > 1 and not kinds.valid_rows(values / 100, True).all():
+            raise InputError(f"{source.origin} has pairs of whole numbers. Pass --decimal , or --kind logits.")
         return kinds.detect(values, exclusive, place)
     enough = len(values) >= 20 or exclusive
     if member.kind == "logits" and enough and not source.kind and kinds.valid_rows(values, exclusive).all():

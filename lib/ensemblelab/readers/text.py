@@ -64,6 +64,9 @@ def find_separator(lines: list[str], options: Options) -> str:
     """The first one that splits most lines. A file of one column gets one that does not occur."""
     tail = lines[-50:]
     decimal_commas = options.decimal == "," or ("," not in lines[0] and len(split(lines[0], SPACES)) == 1)
+    decimal_commas |= all(
+        re.fullmatch(r"0,\d+([eE]-\d+)?|\d,\d+[eE]-\d+|[01](,0+)?", line) for line in lines[1:]
+    ) and any(len(line) > 3 for line in lines[1:])  # probabilities
     if all(NUMBER.fullmatch(line.strip()) and line.count(",") <= 1 for line in lines[1:]) and decimal_commas:
         return "\x1f"
     for separator in "\t", ";", "|", ",", SPACES:
