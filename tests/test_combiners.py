@@ -10,11 +10,11 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.extmath import weighted_mode
-from synthetic import PETS, library
 
 import ensemblelab as el
 from ensemblelab.ensembles.resampling import out_of_bag, samme
 from ensemblelab.methods import CLASSIFICATION
+from synthetic import PETS, library
 
 EVERY = {name: method.estimator for name, method in CLASSIFICATION.items()} | {"stack": el.ConvolutionStack((4,), 30)}
 every_combiner = pytest.mark.parametrize("combiner", EVERY.values(), ids=EVERY)

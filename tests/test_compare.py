@@ -11,10 +11,10 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
-from synthetic import PETS, library, pet_tables
 
 import ensemblelab as el
 from ensemblelab.methods import METHODS, output
+from synthetic import PETS, library, pet_tables
 
 X, Y = library(examples=600)
 

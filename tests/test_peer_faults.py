@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, softmax
-from synthetic import library
 
 import ensemblelab as el
 from ensemblelab.crossfit import assign_folds, cross_fit
 from ensemblelab.diversity import pairwise_diversity
+from synthetic import library
 
 X, Y = library()
 

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from safetensors.numpy import save_file
 from scipy.special import expit, softmax
-from synthetic import PETS, library, pet_tables
 
 from ensemblelab import InputError, Options
 from ensemblelab.readers.inputs import read_problem
+from synthetic import PETS, library, pet_tables
 
 A, B, LABELS = pet_tables()
 P, Y = A[PETS].to_numpy(), LABELS["label"].map(PETS.index).to_numpy()

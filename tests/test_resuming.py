@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-import tiny
 
 import ensemblelab as el
+import tiny
 from ensemblelab.training.launcher import train
 from ensemblelab.training.slurm import Slurm
 

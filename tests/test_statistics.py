@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics as sk
-from synthetic import library
 
 from ensemblelab import diversity, intervals, metrics
 from ensemblelab.paper import verdicts
 from ensemblelab.paper.verdicts import Claim, Contrast
+from synthetic import library
 
 
 @pytest.mark.parametrize("classes", [2, 5])

@@ -3,9 +3,9 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 from sklearn.exceptions import ConvergenceWarning
-from synthetic import library
 
 import ensemblelab as el
+from synthetic import library
 
 CONSTRAINTS = "none", "nonnegative", "simplex", "l1"
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from tiny import NIN, RESNET, SETTINGS, digits
 
 import ensemblelab as el
 from ensemblelab.ensembles import convolution
@@ -22,6 +21,7 @@ from ensemblelab.training.profiles import PROFILES
 from ensemblelab.training.recipes import Architecture, Sample
 from ensemblelab.training.step import Stepper
 from ensemblelab.training.workspace import Workspace
+from tiny import NIN, RESNET, SETTINGS, digits
 
 DATA, CPU = digits(), torch.device("cpu")
 PAPER = {recipe.name: recipe for recipe in PROFILES["paper"]()}

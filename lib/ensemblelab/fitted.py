@@ -1,8 +1,6 @@
 """A fitted ensemble, its ensemble.json, and its predictions."""
 
 import json
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,7 @@ import pandas as pd
 from ensemblelab.ensembles.base import Combiner
 from ensemblelab.ensembles.multilabel import PerLabel
 from ensemblelab.errors import InputError
-from ensemblelab.files import atomic, write_text
+from ensemblelab.files import write_text
 from ensemblelab.methods import find_method, output
 from ensemblelab.readers.classes import Classes
 from ensemblelab.readers.inputs import read_like
@@ -114,15 +112,3 @@ class Ensemble:
         if self.schema.task == "classification":
             columns["prediction"] = np.array(classes, dtype=object)[predicted.argmax(1)]
         return pd.DataFrame(columns | {f"p_{name}": column for name, column in zip(classes, predicted.T, strict=True)})
-
-
-def as_text(cells: Sequence[Any]) -> list[Any]:
-    """Puts an apostrophe before whatever a spreadsheet would run as a formula. Plain numbers stay as they are."""
-    risky = re.compile(r"(?![-+]?[\d.]+([eE][-+]?\d+)?$)\s*[-+=@]|[\t\r]")
-    return [f"'{cell}" if isinstance(cell, str) and risky.match(cell) else cell for cell in cells]
-
-
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    safe = table.assign(**{str(name): as_text(table[name].tolist()) for name in table.select_dtypes(exclude="number")})
-    with atomic(path) as scratch:
-        safe.to_csv(scratch, index=False, header=as_text(list(table.columns)), lineterminator="\n")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ensemblelab.errors import InputError
+from ensemblelab.files import write_csv
 from ensemblelab.readers.options import ALL, TASKS, Options
 
 FILES = "score files (CSV, Parquet, .npy, .npz, .safetensors), folders of them, or NAME=FILE"
@@ -136,7 +137,7 @@ def run_fit(arguments: Namespace) -> None:
 
 
 def run_predict(arguments: Namespace) -> None:
-    from ensemblelab.fitted import Ensemble, write_csv
+    from ensemblelab.fitted import Ensemble
 
     check_output(arguments.out, arguments)
     ensemble = Ensemble.load(arguments.ensemble)

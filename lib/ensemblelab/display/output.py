@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from ensemblelab.display.prose import Text, fixed, plus_minus, show
 from ensemblelab.errors import InputError
-from ensemblelab.files import atomic, write_text
+from ensemblelab.files import atomic, write_csv
 from ensemblelab.intervals import Interval
 from ensemblelab.paper.experiments import AS_PUBLISHED, READINGS
 
@@ -50,8 +50,7 @@ class Output:
             else:
                 columns[str(title)] = column.tolist()
         table = pd.DataFrame(columns).assign(library=self.profile)
-        text = table.to_csv(index=False, float_format=lambda value: fixed(value, digits), lineterminator="\n")
-        write_text(Path(self.folder) / f"{name}.csv", text)
+        write_csv(table, Path(self.folder) / f"{name}.csv", float_format=lambda value: fixed(value, digits))
 
     def table(self, name: str, frame: pd.DataFrame, caption: str, digits: int = 4) -> Text:
         self.csv(name, frame, digits)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 from numpy.typing import ArrayLike
 
 ACCENT, INK, BLUE, GREY = "#C2410C", "#222222", "#0369A1", "#999999"
@@ -79,6 +79,39 @@ def ensemble_table(table: pd.DataFrame, baseline: str) -> Figure:
     figure.supxlabel("Test accuracy, in points above the best base learner", x=0.65, fontsize=9)
     legend(figure, axes[0, 0])
     return figure
+
+
+def member_table(table: pd.DataFrame) -> Figure:
+    columns = table.groupby("column", sort=False)
+    figure, axes = panels(len(columns), 2.3, sharex=True)
+    for ax, (name, part) in zip(axes, columns, strict=True):
+        against_published(ax, part, both=False)
+        ax.set(title=name, xlabel="Test accuracy")
+    legend(figure, axes[0])
+    return figure
+
+
+def band(ax: Axes, x: ArrayLike, intervals: ArrayLike, label: str | None = None) -> None:
+    """A line of (value, low, high), with its interval shaded."""
+    value, low, high = np.asarray(intervals, dtype=float).T
+    (line,) = ax.plot(np.asarray(x), value, "o-", markersize=3, label=label)
+    ax.fill_between(np.asarray(x), low, high, color=line.get_color(), alpha=0.12, linewidth=0)
+
+
+def matrix(ax: Axes, values: np.ndarray, names: Sequence[str]) -> None:
+    ax.imshow(values, cmap="Oranges", vmax=1.8 * values.max(), aspect="auto")
+    for (row, column), value in np.ndenumerate(values):
+        ax.text(column, row, "" if row == column else f"{value:.0f}", ha="center", va="center")
+    ax.set_xticks(range(len(names)), names, rotation=40, ha="right")
+    ax.set_yticks(range(len(names)), names)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+
+
+def log_ticks(ax: Axes) -> None:
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter("")
 
 
 def label_lines(ax: Axes) -> None:

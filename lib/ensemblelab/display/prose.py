@@ -1,5 +1,7 @@
 """Text and tables for notebooks, in forms that nbval compares digit for digit."""
 
+import html
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from inspect import cleandoc
@@ -23,6 +25,11 @@ class Text:
 
 def say(text: str) -> Text:
     return Text(cleandoc(text))
+
+
+def literal(text: str) -> str:
+    """A user's words, so that Markdown shows them as they are."""
+    return re.sub(r"[\\`*|$]|\b_|_\b|\](?=\()", r"\\\g<0>", html.escape(" ".join(text.split()), quote=False))
 
 
 def fixed(value: float, digits: int, sign: str = "") -> str:

@@ -17,12 +17,13 @@ from ensemblelab.paper.experiments import Outcome, evaluate, scores_under
 from ensemblelab.paper.verdicts import Claim, Contrast
 
 # Table 9's first column repeats Table 8's.
-COLUMNS = {
-    f"Table {table}, {column}": members
+CELLS = {
+    column + {2: " checkpoints", 4: " runs"}.get(table, ""): (table, column)
     for table, columns in design.ENSEMBLES.items()
-    for column, members in columns.items()
+    for column in columns
     if column != "Without GoogLeNet"
 }
+COLUMNS = {name: design.ENSEMBLES[table][column] for name, (table, column) in CELLS.items()}
 EARLY_8, EARLY_110, RUNS_8, RUNS_110, STRONG, WITH_NIN, _, WITH_WEAK, EVERYONE = COLUMNS
 AVERAGES = AVERAGE_BEFORE, AVERAGE_AFTER
 RIVALS = [method for method in design.METHODS if method != SUPER_LEARNER]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,12 @@ class Outcome:
 
     def right(self, row: str, column: str, reading: str = CORRECTED) -> Array:
         return self.predictions[row, column, reading] == self.labels
+
+    def difference(
+        self, first: tuple[str, str], second: tuple[str, str], reading: str = CORRECTED
+    ) -> intervals.Interval:
+        """In accuracy, between two (row, column) cells."""
+        return intervals.paired(self.right(*first, reading), self.right(*second, reading))
 
     def accuracies(self) -> dict[Cell, intervals.Interval]:
         return {cell: intervals.proportion(self.right(*cell)) for cell in self.predictions}
@@ -67,12 +74,20 @@ def member_accuracies(library: ScoreLibrary, cells: Mapping[tuple[str, str], str
     }
 
 
+@cache
+def published_table(number: int) -> pd.DataFrame:
+    return pd.read_csv(DATA / "published.csv").query(f"table == {number}")
+
+
+def published(number: int, row: str, column: str) -> float:
+    return float(published_table(number).set_index(["row", "column"])["value"][row, column])
+
+
 def beside_published(number: int, reproduced: Mapping[Cell, tuple[float, float, float]]) -> pd.DataFrame:
     """A table of the paper in long form: each published cell under each reading, with our value and its interval."""
-    published = pd.read_csv(DATA / "published.csv").query(f"table == {number}")
     rows = [
         (cell.row, cell.column, reading, cell.metric, cell.value, *reproduced[cell.row, cell.column, reading])
-        for cell in published.itertuples()
+        for cell in published_table(number).itertuples()
         for reading in READINGS
     ]
     return pd.DataFrame(rows, columns=["row", "column", "reading", "metric", "published", "reproduced", "low", "high"])

@@ -72,7 +72,7 @@ def smoke() -> list[Recipe]:
     stand_ins = {
         **{name: small_resnet(depth, width=1 / 2) for name, depth in depths.items()},
         "nin": Architecture("nin", 9, width=1 / 8, stride=2),
-        "vgg16": Architecture("vgg", 16, width=1 / 8, stride=2),
+        "vgg16": Architecture("vgg", 16, width=1 / 8),
         "googlenet": Architecture("googlenet", 10, width=1 / 16),
     }
     return scaled_down(stand_ins, epochs=2, images=15_000, warmup=20)
