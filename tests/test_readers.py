@@ -132,6 +132,12 @@ def test_binary_columns_and_a_wide_table():
             np.testing.assert_allclose(read(saved(content), labels=labels).output_of(0)[:, 1], p)
 
 
+@pytest.mark.parametrize("number", ["1 475,5", "1\u00a0475,5", "1.475,5", "1,475.5", "1'475.5"])
+def test_thousands_separators(number):
+    problem = read(saved("id;model;target\n" + "".join(f"{n};{number};{number}\n" for n in range(9))), labels=None)
+    assert (problem.schema.task, problem.scores[0, 0], problem.labels[0]) == ("regression", 1475.5, 1475.5)
+
+
 def test_files_of_one_name_take_their_folders_names():
     for run in "run1", "run2":
         Path(run).mkdir()
@@ -152,10 +158,11 @@ REFUSED = {
     "repeated id": (CLEAN + LINES[3], r"line 62 .*'img002' repeats line 4"),
     "missing id": ("\n".join(LINES[:-1]), "lacks the ids img059"),
     "extra id": (CLEAN + "img999,0.2,0.3,0.5", "line 62 .*y.csv lacks this id"),
+    "total row": (CLEAN + "Total,20,20,20", "line 62 .*summary"),
     "word": (CLEAN.replace(str(P[1, 1]), "high"), "line 3, column 'cat': 'high' is not a number"),
     "blank": (CLEAN.replace(str(P[1, 1]), ""), "line 3 .*'cat'"),
     "long row": (CLEAN.replace(LINES[2], LINES[2] + ",0.1"), "line 3: more cells"),
-    "other classes": (CLEAN.replace("dog", "fox"), "none for the labels dog"),
+    "other classes": (CLEAN.replace("dog", "fox"), "y.csv, line 2 .*'dog' is not one of the classes .bird, cat, fox"),
     "too few rows": (pd.DataFrame(P[1:]).to_csv(index=False), "59 rows and y.csv has 60"),
     "other labels": (A.assign(label=np.roll(LABELS["label"], 1)).to_csv(), "same examples"),
     "one column": (A[["id", "cat"]].to_csv(index=False), "one column for each class"),

@@ -178,12 +178,13 @@ def rank(
         method = methods[name]
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            model = method.new().fit(scores, labels)
+            # Without test rows, a fit on every row serves only to show the weights, and the largest have too many.
+            model = method.new().fit(scores, labels) if test or method.complexity < 4 else None
             fixed = method.complexity == 1
             predicted = output(model, scores) if fixed else cross_fit(method.estimator, scores, labels, assigned)
         crossed[name] = validation.score(predicted)
         shown[name] = final.score(output(model, test.scores)) if test else crossed[name]
-        weights[name] = model.weights_ if model.weights_.ndim <= 2 else None
+        weights[name] = model.weights_ if model and method.complexity < 4 else None
         cautions[name] = dict.fromkeys(str(warning.message).splitlines()[0] for warning in caught)
 
     shown_members = final.members() if test else members

@@ -12,6 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 from numpy.typing import ArrayLike
 
+from ensemblelab.paper.design import ORACLE
+from ensemblelab.paper.experiments import Outcome
+
 ACCENT, INK, BLUE, GREY = "#C2410C", "#222222", "#0369A1", "#999999"
 STYLE = Path(__file__).with_name("style.mplstyle")
 READING_COLOURS = {"as-published": INK, "corrected": ACCENT}
@@ -53,30 +56,28 @@ def legend(figure: Figure, ax: Axes) -> None:
     figure.legend(handles, labels, loc="outside upper center", ncols=len(labels))
 
 
-def against_published(ax: Axes, table: pd.DataFrame, baseline: str | None = None, both: bool = True) -> None:
-    """One column of a paper's table. With a `baseline` row, every value is in points above that row's."""
+def against_published(ax: Axes, table: pd.DataFrame, both: bool = True) -> None:
+    """One column of a paper's table, in long form."""
     for offset, (reading, colour) in zip((-0.2, 0.2), READING_COLOURS.items(), strict=True):
-        part = table[table["reading"] == reading].set_index("row")
-        values, published = part[["reproduced", "low", "high"]], part["published"]
-        if baseline:
-            values, published = 100 * (values - part["reproduced"][baseline]), 100 * (published - published[baseline])
+        part = table[table["reading"] == reading]
         if both or reading == "corrected":
-            dots(ax, values, colour, offset if both else 0, f"ours, {reading}" if both else "ours")
-    ax.scatter(
-        published, range(len(part)), s=24, marker="D", facecolors="white", edgecolors=GREY, label="paper", zorder=2
-    )
-    name_rows(ax, list(part.index))
-    if baseline:
-        ax.axvline(0, color=GREY, linewidth=0.8)
+            dots(ax, part[["reproduced", "low", "high"]], colour, offset * both, f"ours, {reading}" if both else "ours")
+    ax.plot(part["published"], range(len(part)), "D", color=GREY, markerfacecolor="white", label="paper")
+    name_rows(ax, list(part["row"]))
 
 
-def ensemble_table(table: pd.DataFrame, baseline: str) -> Figure:
+def ensemble_table(table: pd.DataFrame, outcome: Outcome) -> Figure:
+    """Each method's lead over the best base learner, with paired intervals."""
     columns = table.groupby("column", sort=False)
-    figure, axes = panels(len(columns), 3.6, sharey=True, squeeze=False)
+    figure, axes = panels(len(columns), 3.4, sharex=True, sharey=True, squeeze=False)
     for ax, (name, part) in zip(axes[0], columns, strict=True):
-        against_published(ax, part, baseline)
-        ax.set_title(str(name))
-    figure.supxlabel("Test accuracy, in points above the best base learner", x=0.65, fontsize=9)
+        oracle, leads = part[part["row"] == ORACLE]["published"].iloc[0], part[part["row"] != ORACLE].copy()
+        ours = [outcome.difference((cell.row, name), (ORACLE, name), cell.reading) for cell in leads.itertuples()]
+        leads[["reproduced", "low", "high"]] = 100 * np.array(ours)
+        against_published(ax, leads.assign(published=100 * (leads["published"] - oracle)))
+        ax.axvline(0, color=GREY, linewidth=0.8, zorder=1)
+        ax.set_title(name)
+    figure.supxlabel("Test accuracy, in points above the best base learner (paired 95% intervals)", x=0.62, size=9)
     legend(figure, axes[0, 0])
     return figure
 

@@ -66,5 +66,12 @@ def agreement(difference: Interval, published: float) -> str:
     """Whether a difference has the sign of the paper's. A published one of under 0.1 point counts as none."""
     ours = (difference.low > 0) - (difference.high < 0)
     theirs = int(published >= 0.001) - int(published <= -0.001)
-    verdict = "agrees with" if ours == theirs else "disagrees with" if ours else "is too uncertain to confirm"
+    if ours == theirs:
+        verdict = "agrees in sign with" if ours else "is consistent with"
+    else:
+        verdict = (
+            "disagrees with"
+            if ours or not difference.low <= published <= difference.high
+            else "is too uncertain to confirm"
+        )
     return f"{points(difference)}, which **{verdict}** the paper's {fixed(100 * published, 2, '+')}"

@@ -23,29 +23,26 @@ def cross_entropy(logits: Floats, labels: Integers) -> tuple[float, Floats]:
 
 
 def ridge_fit(
-    loss: Callable[[Floats], tuple[float, Floats]], curvature: Floats, penalties: Floats, rows: int
+    loss: Callable[[Floats], tuple[float, Floats]], rows: Floats, columns: Floats, penalties: Floats
 ) -> Floats:
-    """The W, (rows, inputs), that minimises loss(W) + Σ penalties · W² / 2.
+    """The W, (classes, inputs), that minimises loss(W) + Σ penalties · W² / 2.
 
-    Members are strongly correlated, so L-BFGS searches in coordinates that whiten `curvature`, a rough Hessian of
-    one row. That takes several times fewer steps.
+    Members are strongly correlated, so L-BFGS searches in coordinates that whiten a rough Hessian, the Kronecker
+    product of `rows` and `columns`. That takes several times fewer steps.
     """
-    values, vectors = np.linalg.eigh(curvature + np.diag(penalties))
-    whiten = (vectors / np.sqrt(values.clip(min=1e-8))).T
+    (row_values, left), (column_values, right) = np.linalg.eigh(rows), np.linalg.eigh(columns)
+    scales = (np.outer(row_values, column_values).clip(min=0) + penalties.max() + 1e-8) ** -0.5
+
+    def unwhiten(flat: Floats) -> Floats:
+        return left @ (flat.reshape(scales.shape) * scales) @ right.T
 
     def objective(flat: Floats) -> tuple[float, Floats]:
-        weights = flat.reshape(rows, -1) @ whiten
-        value, gradient = loss(weights)
-        return value + (penalties * weights**2).sum() / 2, ((gradient + penalties * weights) @ whiten.T).ravel()
+        value, gradient = loss(weights := unwhiten(flat))
+        gradient = left.T @ (gradient + penalties * weights) @ right * scales
+        return value + (penalties * weights**2).sum() / 2, gradient.ravel()
 
-    options = {"ftol": 1e-14, "gtol": 1e-5}
-    best = minimize(objective, np.zeros(rows * len(whiten)), jac=True, method="L-BFGS-B", options=options).x
-    return best.reshape(rows, -1) @ whiten
-
-
-def class_variance(logits: Floats) -> Floats:
-    """For each example, the mean over the classes of p (1 − p)."""
-    return (1 - (softmax(logits) ** 2).sum(1)) / logits.shape[1]
+    options = {"ftol": 1e-14, "gtol": 5e-4}  # about 1e-6 above the least summed loss
+    return unwhiten(minimize(objective, np.zeros(scales.size), jac=True, method="L-BFGS-B", options=options).x)
 
 
 class ClassWeights(Combiner):
@@ -74,8 +71,10 @@ class ClassWeights(Combiner):
             return value, (residuals.T[:, None] @ x)[:, 0]
 
         p = softmax(base.T).T
-        curvature = sum((part.T * variance) @ part for part, variance in zip(x, p * (1 - p), strict=True)) / classes
-        self.weights_ = (shared + ridge_fit(loss, curvature, np.full(members, self.penalty), classes) / spread).T
+        variances = p * (1 - p) + 1e-12
+        gram = np.sum([(part.T * variance) @ part for part, variance in zip(x, variances, strict=True)], axis=0)
+        shares = np.diag(variances.sum(1) / variances.sum())
+        self.weights_ = (shared + ridge_fit(loss, shares, gram, np.full(members, self.penalty)) / spread).T
 
     def _combine(self, logits: Floats) -> Floats:
         return softmax(np.einsum("nmk,mk->nk", centred(logits), self.weights_))
@@ -105,8 +104,11 @@ class LogisticStacking(Combiner):
 
         # scikit-learn gives two classes one row of weights, which is the difference of our two.
         penalty = (2 if len(present) == 2 else 1) / (self.C or 10 / len(mean))
-        curvature = (x.T * class_variance(logits.mean(1))) @ x + 1e-3 * np.eye(x.shape[1])
-        fitted = ridge_fit(loss, curvature, np.append(np.full(len(mean), penalty), 0), len(present))
+        p = softmax(logits.mean(1)[:, present])
+        doubt = 1 - (p**2).sum(1) + 0.02
+        covariance = (np.diag(p.sum(0)) - p.T @ p + 0.02 * examples * np.eye(len(present)) / len(present)) / doubt.sum()
+        rooted = x * np.sqrt(doubt)[:, None]
+        fitted = ridge_fit(loss, covariance, rooted.T @ rooted, np.append(np.full(len(mean), penalty), 0))
         weights, self.intercept_ = np.zeros((len(mean), classes)), np.full(classes, -1e3)
         weights[:, present] = (fitted[:, :-1] / spread).T
         self.intercept_[present] = fitted[:, -1] - mean @ weights[:, present]

@@ -81,7 +81,7 @@ class Classes:
             at = int(positions.argmin())
             raise InputError(
                 f"{place(at)}: {cells[at]!r} is not one of the classes ({listed(self.names)}). "
-                "Correct it, or list the classes with --classes."
+                "Correct it or the scores' columns, or list the classes with --classes."
             )
         return positions
 
@@ -143,7 +143,7 @@ def find_classes(labels: Texts, votes: Sequence[Texts], wide: Sequence[Source], 
         return Classes([seen.get(key(name), name) for name in names], agree or all(map(INTEGER.fullmatch, names)))
     counted = all(INTEGER.fullmatch(name) and 0 <= int(name) < width for name in seen)
     if worded := [source for source in wide if source.columns and numbering(source.columns) is None]:
-        return from_column_names(worded, counted, seen.values())
+        return from_column_names(worded, counted, list(seen.values()))
     if counted:
         return Classes([str(n) for n in range(width)])
     if not wide:
@@ -159,11 +159,13 @@ def find_classes(labels: Texts, votes: Sequence[Texts], wide: Sequence[Source], 
     return Classes(names, all(map(INTEGER.fullmatch, names)) or names == sorted(names))
 
 
-def from_column_names(sources: Sequence[Source], counted: bool, labels: Iterable[str]) -> Classes:
+def from_column_names(sources: Sequence[Source], counted: bool, labels: Sequence[str]) -> Classes:
     """The columns have names that the labels do not use. That works if the labels count them, in one order."""
     first, *others = (spellings(source.columns or [])[1] for source in sources)
     if not counted:
         absent = [label for label in labels if folded(label) not in map(folded, first)]
+        if 2 * len(absent) < len(labels):
+            return Classes(first)  # encoding the labels will name the first row that has no column
         raise InputError(
             f"{sources[0].origin} has the columns {listed(first)}, and none for the labels {listed(absent)}. "
             "Rename the columns or correct the labels; if the columns are models, pass --columns members."

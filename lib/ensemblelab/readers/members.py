@@ -59,8 +59,8 @@ def read_member(source: Source, member: Member, task: str, classes: Classes) -> 
     values = source.values.astype(np.result_type(source.values.dtype, np.float32), copy=False)
     if (gaps := (~np.isfinite(values) if task == "regression" else np.isnan(values))).any():
         row, column = np.argwhere(gaps)[0]
-        title = repr(source.columns[column]) if source.columns else column + 1
-        raise InputError(f"{place(row)}: the score in column {title} is {values[row, column]} or blank. Fill it in.")
+        title = f" in column {source.columns[column] if source.columns else column + 1!r}" if source.width > 1 else ""
+        raise InputError(f"{place(row)}: the score{title} is {values[row, column]} or blank. Fill it in.")
     if task == "regression":
         if source.width > 1:
             raise InputError(f"{source.origin} has {source.width} columns; a regression member has one.")

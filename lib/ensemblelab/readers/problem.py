@@ -1,6 +1,5 @@
 """Members, labels, folds and groups, aligned and ready to combine."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from ensemblelab.ensembles.base import Floats, check_option, softmax
+from ensemblelab.ensembles.base import Floats, softmax
 from ensemblelab.errors import InputError
-from ensemblelab.readers import kinds
-from ensemblelab.readers.classes import Classes, affixes, find_classes, folded, numbering, spellings
+from ensemblelab.readers.classes import Classes, find_classes, folded
 from ensemblelab.readers.members import Member, Reading, is_votes, read_member, votes_of
 from ensemblelab.readers.names import listed, without_split
-from ensemblelab.readers.options import ALL, TASKS, Options
-from ensemblelab.readers.rows import Rows, match
+from ensemblelab.readers.options import ALL, Options
+from ensemblelab.readers.rows import Rows, match, reference_rows
 from ensemblelab.readers.sheet import Texts
 from ensemblelab.readers.sources import Source, with_distinct_names
 from ensemblelab.readers.targets import Target, grouping
+from ensemblelab.readers.tasks import find_task, holds_members, label_names
 
 MAX_MEMBERS = 1000
 
@@ -54,62 +53,6 @@ class Problem:
         return softmax(scores) if task == "classification" else expit(scores) if task == "multilabel" else scores
 
 
-def find_task(target: Target, sources: Sequence[Source], options: Options) -> str:
-    if options.task:
-        check_option("task", options.task, TASKS)
-        return options.task
-    if len(target.columns) > 1:
-        return "classification" if target.is_one_hot() else "multilabel"
-    if target.sheet.is_fractional(target.columns[0]):
-        return "regression"
-    distinct = set(target.classes())
-    numeric = [source for source in sources if source.values.dtype != object]
-    if target.sheet.is_text(target.columns[0]) or len(distinct) <= 2 or not numeric:
-        return "classification"
-    if any(source.width >= len(distinct) and options.columns != "members" for source in numeric):
-        return "classification"
-    if fractions := [source for source in numeric if (source.values % 1 > 0).any()]:
-        if len(distinct) > 20 and all(np.abs(source.values).max() > 1 for source in fractions):
-            return "regression"
-        raise InputError(
-            f"{target.rows.origin} has {len(distinct)} distinct labels, but {fractions[0].origin} has only "
-            f"{fractions[0].width} scores a row. Give one for each class, or pass --task regression."
-        )
-    return "classification"
-
-
-def holds_members(source: Source, task: str, labels: set[str], options: Options, alone: bool) -> bool:
-    """Whether the columns are members (a wide table) rather than classes."""
-    if source.width == 1 or source.single or task == "multilabel":
-        return False
-    if options.columns or task == "regression" or source.values.dtype == object:
-        return options.columns != "classes"
-    prefix = affixes([name.casefold() for name in source.columns])[0] if source.columns else ""
-    if re.fullmatch(r"(model|member|m|clf|net|run|seed|learner)[\W_]*", prefix):
-        return True
-    names = spellings(source.columns) if source.columns else []
-    if any(labels <= set(map(folded, spelling)) for spelling in names) and (source.width == len(labels) or prefix):
-        return False
-    if options.classes and source.width == len(options.classes) > 2:
-        return False
-    values = np.nan_to_num(source.values[:1000])
-    if kinds.valid_rows(values, True).mean() > 0.5 or source.kind in ("probabilities", "log-probabilities"):
-        return len(labels) <= 2 and not kinds.valid_rows(values, True).any()
-    worded = bool(source.columns) and numbering(source.columns) is None
-    if len(labels) > 2:
-        return worded and bool((values % 1 == 0).all())
-    if worded and not any(labels <= set(map(folded, spelling)) for spelling in names):
-        return alone or source.width > 2
-    if source.width == 2 or source.kind or not alone:
-        return False
-    if kinds.valid_rows(values, False).all():
-        return True
-    raise InputError(
-        f"{source.origin} has {source.width} columns for two classes of labels. "
-        "Say what they are with --columns members or --columns classes."
-    )
-
-
 def assemble(sources: list[Source], target: Target, options: Options) -> Problem:
     """Decide the task, the classes and each member's kind from these files. `sources` is used up."""
     task = find_task(target, sources, options)
@@ -123,28 +66,16 @@ def assemble(sources: list[Source], target: Target, options: Options) -> Problem
         raise InputError(f"There are {len(sources):,} members; the limits are 1 and {MAX_MEMBERS:,}.")
     if unknown := set(options.kinds) - {ALL, *(source.name for source in sources)}:
         raise InputError(f"--kind names {listed(unknown)}, but the members are {listed(s.name for s in sources)}.")
+    declared = {source.name: options.kinds.get(source.name, options.kinds.get(ALL, "")) for source in sources}
+    members = [Member(name, kind, bool(kind)) for name, kind in declared.items()]
     if task == "classification":
-        votes = [votes_of(source) for source in sources if is_votes(source, options.kinds.get(ALL))]
+        votes = [votes_of(source) for source in sources if is_votes(source, declared[source.name])]
         classes = find_classes(labels, votes, [source for source in sources if source.width > 1], options.classes)
     else:
         classes = Classes(label_names(target, sources) if task == "multilabel" else [])
-    members = []
-    for source in sources:
-        declared = options.kinds.get(source.name, options.kinds.get(ALL))
-        members.append(Member(source.name, declared or "", declared is not None))
-    del source
     slots: list[Source | None] = list(sources)
     sources.clear()
     return fill(Schema(task, classes, members), slots, target, options)
-
-
-def label_names(target: Target, sources: Sequence[Source]) -> list[str]:
-    """The labels' own names, or the scores' if the labels are only numbered."""
-    worded = [s.columns for s in sources if s.columns and numbering(s.columns) is None]
-    numbered = target.sheet.header is None or numbering(target.names) is not None
-    if numbered and worded and len(worded[0]) == len(target.names) and all(names == worded[0] for names in worded):
-        return worded[0]
-    return target.names
 
 
 def assemble_like(
@@ -187,26 +118,6 @@ def find_member(source: Source, names: list[str]) -> int | None:
     return None
 
 
-def reference_rows(everyone: list[Rows], target: Target | None) -> tuple[Rows, list[str]]:
-    """The rows whose order everything follows, and any doubt about files that can only be matched by position."""
-    tables = [target.rows, *everyone] if target else everyone
-    identified = [rows for rows in tables if rows.ids is not None and not rows.only_counts]
-    reference = target.rows if target else (identified or everyone)[0]
-    blind = [rows for rows in tables if rows.ids is None or (rows.only_counts and any(r.id_name for r in identified))]
-    if not blind or not identified:
-        return reference, []
-    first = identified[0]
-    for rows in identified[1:]:
-        order = match(rows, first)[0]
-        if isinstance(order, slice) or (order == np.arange(len(order))).all():
-            continue
-        doubt = f"{blind[0].origin} has no ids, and {first.origin} and {rows.origin} order their rows differently."
-        if first is not reference or target is None:
-            raise InputError(f"{doubt} Add an id column to it, or sort the files alike.")
-        return reference, [f"{doubt} It was taken to follow {first.origin}."]
-    return reference, []
-
-
 def encode_target(target: Target, schema: Schema) -> NDArray[Any]:
     if schema.task == "regression":
         return target.numbers()
@@ -218,7 +129,7 @@ def encode_target(target: Target, schema: Schema) -> NDArray[Any]:
 
 def fill(schema: Schema, slots: list[Source | None], target: Target | None, options: Options) -> Problem:
     """Convert the members one at a time into one array, and let go of each as soon as it is in."""
-    reference, notes = reference_rows([source.rows for source in slots if source], target)
+    reference, notes = reference_rows([source.rows for source in slots if source], target.rows if target else None)
     labels = encode_target(target, schema) if target else np.empty(0)
     folds = groups = None
     if target:

@@ -78,6 +78,8 @@ def checked(rows: Rows) -> Rows:
     ids = pd.Index(rows.ids)
     if "" in ids:
         raise InputError(f"{rows.place(int((ids == '').argmax()))}: the id is blank. Fill it in, or remove the row.")
+    if plain(ids[-1]) in ("total", "totals", "sum", "mean", "average", "grandtotal"):
+        raise InputError(f"{rows.place(len(ids) - 1)} looks like a summary of the rows above. Remove it.")
     if not ids.is_unique:
         second = int(ids.duplicated().argmax())
         first = rows.numbers[(ids == ids[second]).argmax()]
@@ -131,3 +133,23 @@ def by_position(rows: Rows, reference: Rows) -> tuple[slice, str]:
             f"Without ids in both, they must be the same examples in the same order.{hint}"
         )
     return slice(None), "by position"
+
+
+def reference_rows(everyone: list[Rows], labelled: Rows | None) -> tuple[Rows, list[str]]:
+    """The rows whose order everything follows, and any doubt about files that can only be matched by position."""
+    tables = [labelled, *everyone] if labelled else everyone
+    identified = [rows for rows in tables if rows.ids is not None and not rows.only_counts]
+    reference = labelled or (identified or everyone)[0]
+    blind = [rows for rows in tables if rows.ids is None or (rows.only_counts and any(r.id_name for r in identified))]
+    if not blind or not identified:
+        return reference, []
+    first = identified[0]
+    for rows in identified[1:]:
+        order = match(rows, first)[0]
+        if isinstance(order, slice) or (order == np.arange(len(order))).all():
+            continue
+        doubt = f"{blind[0].origin} has no ids, and {first.origin} and {rows.origin} order their rows differently."
+        if first is not reference or labelled is None:
+            raise InputError(f"{doubt} Add an id column to it, or sort the files alike.")
+        return reference, [f"{doubt} It was taken to follow {first.origin}."]
+    return reference, []

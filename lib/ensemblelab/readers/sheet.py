@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 from ensemblelab.errors import InputError
 
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "<na>"}
-NUMBER = re.compile(r"[-+−]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?\s?%?|inf(inity)?)", re.IGNORECASE)
+GROUPING = "[ \u00a0\u202f'’](?=\\d{3}(?!\\d))"  # between thousands
+NUMBER = re.compile(rf"[-+−]?((\d([\d.,]|{GROUPING})*|[.,]\d+)(e[-+]?\d+)?\s?%?|inf(inity)?)", re.IGNORECASE)
 INTEGER = re.compile(r"[-+]?\d+")
 Texts = NDArray[np.object_]
 
@@ -57,7 +59,7 @@ class Sheet:
         series = self.frame[column]
         if series.dtype.kind in "fiub":
             return series.to_numpy(np.float32 if series.dtype == np.float32 else np.float64, na_value=np.nan)
-        cells = series.fillna("").astype(str).str.strip().str.replace("−", "-")
+        cells = series.fillna("").astype(str).str.strip().str.replace("−", "-").map(partial(re.sub, GROUPING, ""))
         plain = self._without_commas(cells, column).str.removesuffix("%").str.strip()
         numbers = pd.to_numeric(plain, errors="coerce").to_numpy(np.float64, na_value=np.nan)
         if (bad := np.isnan(numbers) & ~cells.str.casefold().isin(MISSING).to_numpy()).any():

@@ -223,5 +223,5 @@ def with_distinct_names(sources: list[Source]) -> list[Source]:
         others = {other.alias for other in sources if other.name == source.name}
         name = source.alias if counts[source.name] > 1 and len(others) > 1 else source.name
         seen[name] += 1
-        named.append(replace(source, name=name if seen[name] == 1 else f"{name}-{seen[name]}"))
+        named.append(replace(source, name=name if seen[name] == 1 else f"{name} ({seen[name]})"))
     return named

@@ -18,7 +18,7 @@ from ensemblelab.readers.sheet import INTEGER, NUMBER, Sheet, is_number
 
 MAX_BYTES = 1 << 30
 SAMPLE = 200  # lines that decide the layout
-SPACES = r"\s+"
+SPACES, NO_SEPARATOR = r"\s+", "\x1f"
 Row = tuple[int, list[str]]  # a line's number from 0, and its cells
 
 
@@ -60,15 +60,24 @@ def usual_width(rows: list[list[str]]) -> int:
     return max(counts, key=lambda width: (counts[width], width))
 
 
+def is_one_column(lines: list[str], options: Options) -> bool:
+    """Whether lines such as "0,25" are single numbers: by the option, under a one-word header, or as probabilities."""
+    first, *rest = (line.strip() for line in lines)
+    if not all(NUMBER.fullmatch(line) and " " not in line and line.count(",") <= 1 for line in rest):
+        return False
+    if options.decimal == "," or not re.search(r"[,\s]", first):
+        return True
+    return (
+        all(re.fullmatch(r"0,\d+|\d,\d+[eE]-\d+|[01](,0+)?", line) for line in rest)
+        and max(map(len, rest), default=0) > 3
+    )
+
+
 def find_separator(lines: list[str], options: Options) -> str:
-    """The first one that splits most lines. A file of one column gets one that does not occur."""
+    """The first one that splits most lines."""
+    if is_one_column(lines, options):
+        return NO_SEPARATOR
     tail = lines[-50:]
-    decimal_commas = options.decimal == "," or ("," not in lines[0] and len(split(lines[0], SPACES)) == 1)
-    decimal_commas |= all(
-        re.fullmatch(r"0,\d+([eE]-\d+)?|\d,\d+[eE]-\d+|[01](,0+)?", line) for line in lines[1:]
-    ) and any(len(line) > 3 for line in lines[1:])  # probabilities
-    if all(NUMBER.fullmatch(line.strip()) and line.count(",") <= 1 for line in lines[1:]) and decimal_commas:
-        return "\x1f"
     for separator in "\t", ";", "|", ",", SPACES:
         rows = [split(line, separator) for line in tail]
         if usual_width(rows) == 1:
@@ -79,7 +88,7 @@ def find_separator(lines: list[str], options: Options) -> str:
         distinct = len({row[0] for row in rows}) == len(rows)
         if separator != SPACES or sum(map(is_number, last)) >= 2 or (distinct and len(last) == 2):
             return separator
-    return "\x1f"
+    return NO_SEPARATOR
 
 
 def find_header(rows: list[Row], options: Options) -> tuple[list[str] | None, list[Row]]:

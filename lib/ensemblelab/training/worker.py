@@ -43,13 +43,18 @@ def device_data(load: Callable[[Path], Dataset], root: Path, device: str) -> Dev
     return data
 
 
+def select(device: torch.device) -> None:
+    """Every thread starts on the first GPU."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+
+
 def train_task(task: Task, workspace: Workspace, settings: Settings, device: str = "", slot: int = 0) -> Failures:
     device = device or ("cuda:0" if torch.cuda.is_available() else "cpu")
     torch.set_num_threads(settings.threads)
     torch.set_flush_denormal(True)  # decayed weights of dead units otherwise slow a CPU severalfold
-    if device != "cpu":
-        torch.cuda.set_device(device)
-        torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark = True
+    select(torch.device(device))
     data = device_data(settings.load, settings.data, device)
     failures: Failures = {}
     for wave in task:
@@ -90,7 +95,7 @@ def train_wave(wave: Wave, data: DeviceData, workspace: Workspace, settings: Set
     if len(runs) == 1:
         finish(0, runs[0])
     else:
-        with ThreadPoolExecutor(max(1, len(runs))) as pool:
+        with ThreadPoolExecutor(max(1, len(runs)), initializer=select, initargs=(data.device,)) as pool:
             list(pool.map(finish, range(len(runs)), runs))
     return failures
 
