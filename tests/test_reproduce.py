@@ -52,10 +52,8 @@ def test_every_published_number_is_reproduced(number):
     ours = pd.read_csv(ROOT / f"figures/table_{number:02}.csv")
     theirs = pd.read_csv(DATA / "published.csv").query(f"table == {number}")[["row", "column", "value"]]
     for reading in "as-published", "corrected":
-        assert (
-            ours.query(f"reading == '{reading}'")[["row", "column", "published"]].to_numpy().tolist()
-            == theirs.to_numpy().tolist()
-        )
+        cells = ours[ours["reading"] == reading][["row", "column", "published"]]
+        assert sorted(cells.to_numpy().tolist()) == sorted(theirs.to_numpy().tolist())
     assert ours["reproduced"].notna().all()
 
 

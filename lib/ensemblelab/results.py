@@ -135,6 +135,8 @@ class Comparison:
             )
         if r.top != r.name:
             text += f" {r.top} scores best, but is more complex, and its lead of {span(r.top_lead)} is within noise."
+            if not (r.is_member or clear):
+                text += f" Combining does help: {r.top} beats {self.best_member} by more than noise."
         return text + (" The test rows had no part in this choice." if self.test_examples else "")
 
     def cells(self) -> list[list[str]]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, ScalarFormatter
 from numpy.typing import ArrayLike
 
 from ensemblelab.paper.design import ORACLE
@@ -77,7 +77,13 @@ def ensemble_table(table: pd.DataFrame, outcome: Outcome) -> Figure:
         against_published(ax, leads.assign(published=100 * (leads["published"] - oracle)))
         ax.axvline(0, color=GREY, linewidth=0.8, zorder=1)
         ax.set_title(name)
-    figure.supxlabel("Test accuracy, in points above the best base learner (paired 95% intervals)", x=0.62, size=9)
+    label = "Test accuracy, in points above the best base learner (paired 95% intervals)"
+    if min(ax.dataLim.x0 for ax in axes[0]) < -10:
+        ax.set_xscale("symlog", linthresh=2)
+        ax.xaxis.set_major_locator(FixedLocator([-50, -20, -5, -2, -1, 0, 1, 2, 5]))
+        ax.xaxis.set_major_formatter(ScalarFormatter())
+        label += "\nThe scale is logarithmic beyond ±2"
+    figure.supxlabel(label, x=0.62, size=9)
     legend(figure, axes[0, 0])
     return figure
 

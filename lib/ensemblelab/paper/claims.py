@@ -47,13 +47,17 @@ def claims(library: ScoreLibrary, outcome: Outcome, reading: str) -> list[Claim]
         return [Contrast(f"{m}; {first} − {second}", right(m, first), right(m, second)) for m in methods]
 
     def shallow_gain(method: str) -> list[Contrast]:
-        gains = (
+        shallow, deep = (
             right(method, column) - library.right("test", COLUMNS[column]).mean(1) for column in (RUNS_8, RUNS_110)
         )
-        return [Contrast(f"gain of {method} over its mean member; ResNet 8 − ResNet 110", *gains)]
+        return [
+            Contrast(f"gain of {method} over its mean member; ResNet 8 − ResNet 110", shallow, deep, classifiers=False)
+        ]
 
     def disagreement(name: str, first: Array, second: Array) -> Contrast:
-        return Contrast(f"share of images that differ; {name}", 1.0 * (first != second), np.zeros(len(first)))
+        return Contrast(
+            f"share of images that differ; {name}", first != second, np.zeros(len(first), bool), classifiers=False
+        )
 
     collapse = [
         disagreement(f"{boc}; {column}", *(outcome.predictions[m, column, reading] for m in (boc, DISCRETE_NLL)))
@@ -63,10 +67,14 @@ def claims(library: ScoreLibrary, outcome: Outcome, reading: str) -> list[Claim]
     scores = scores_under(reading, library, "test", list(design.ARCHITECTURES.values()))
     excess = softmax(scores).max(2) - (scores.argmax(2) == labels[:, None])
     losses = -true_log_probabilities(scores, labels)
-    overconfident = [Contrast("confidence − accuracy; NIN", excess[:, 0], np.zeros(len(labels)))] + [
-        Contrast(f"confidence − accuracy; NIN − {names[j]}", excess[:, 0], excess[:, j]) for j in range(1, len(names))
+    overconfident = [Contrast("confidence − accuracy; NIN", excess[:, 0], np.zeros(len(labels)), classifiers=False)] + [
+        Contrast(f"confidence − accuracy; NIN − {names[j]}", excess[:, 0], excess[:, j], classifiers=False)
+        for j in range(1, len(names))
     ]
-    lowest = [Contrast(f"cross-entropy; {names[j]} − NIN", losses[:, j], losses[:, 0]) for j in range(1, len(names))]
+    lowest = [
+        Contrast(f"cross-entropy; {names[j]} − NIN", losses[:, j], losses[:, 0], classifiers=False)
+        for j in range(1, len(names))
+    ]
     fitting = (
         scores_under(reading, library, "validation", list(design.ARCHITECTURES.values())),
         library.labels("validation"),

@@ -19,11 +19,12 @@ Relation = Literal["greater", "no worse", "equal"]
 
 @dataclass(frozen=True)
 class Contrast:
-    """One value for each test image on either side. Booleans on both sides also get McNemar's test."""
+    """One value for each test image on either side. Two classifiers' right-or-wrong values also get McNemar's test."""
 
     name: str
     first: Array
     second: Array
+    classifiers: bool = True
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def judge(claim: Claim, family: int) -> dict[str, Any]:
     for contrast in claim.contrasts:
         first, second = contrast.first, contrast.second
         interval = intervals.paired(first, second, 1 - ALPHA / tests)
-        p = min(1.0, tests * intervals.mcnemar(first, second)) if first.dtype == second.dtype == bool else np.nan
+        p = min(1.0, tests * intervals.mcnemar(first, second)) if contrast.classifiers else np.nan
         verdict = rule(claim.relation, interval, p)
         weakness = round(abs(interval.effect) if claim.relation == "equal" else -interval.effect, 10)
         row = {**interval._asdict(), "verdict": verdict, "mcnemar_p": p, "contrast": contrast.name}
