@@ -1,12 +1,14 @@
 """Run the notebooks, and keep their results only if they succeed."""
 
 import logging
+import os
 import re
 import shutil
 import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,7 @@ def execute(source: Path, parameters: Mapping[str, Any], figures: Path) -> nbfor
             {**parameters, "output": str(figures)},
             kernel_name="python3",
             progress_bar=False,
-            extra_arguments=["--log-level=ERROR"],
+            extra_arguments=["--log-level=CRITICAL"],
         )
     except papermill.PapermillExecutionError as error:
         first = next(iter(error.source.splitlines()), "")
@@ -84,7 +86,8 @@ def reproduce(folder: Path, parameters: Mapping[str, Any], only: Sequence[str] =
     for name, shipped in ("scores", None), ("studies", "studies"):
         if name in known:
             load_library(parameters.get(name), shipped)
-    for path in chosen:
+
+    def run(path: Path) -> None:
         start = time.perf_counter()
         with tempfile.TemporaryDirectory() as staging:
             notebook = execute(path, {k: v for k, v in parameters.items() if k in declared[path]}, Path(staging))
@@ -93,6 +96,10 @@ def reproduce(folder: Path, parameters: Mapping[str, Any], only: Sequence[str] =
                     shutil.copyfile(made, scratch)
         write_text(folder / "notebooks" / path.name, nbformat.writes(notebook) + "\n")
         print(f"{path.stem:<26}{time.perf_counter() - start:5.1f} s", file=sys.stderr)
+
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # for the kernels: the cores go to notebooks instead
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        list(pool.map(run, chosen))  # a failure cancels those that have not started
     if not parameters and (folder / "notebooks").resolve() == sources.resolve():
         refresh_readme(folder)
 

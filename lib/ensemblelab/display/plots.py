@@ -80,6 +80,7 @@ def ensemble_table(table: pd.DataFrame, outcome: Outcome) -> Figure:
     label = "Test accuracy, in points above the best base learner (paired 95% intervals)"
     if min(ax.dataLim.x0 for ax in axes[0]) < -10:
         ax.set_xscale("symlog", linthresh=2)
+        ax.autoscale_view(scaley=False)
         ax.xaxis.set_major_locator(FixedLocator([-50, -20, -5, -2, -1, 0, 1, 2, 5]))
         ax.xaxis.set_major_formatter(ScalarFormatter())
         label += "\nThe scale is logarithmic beyond ±2"
