@@ -80,13 +80,17 @@ def report(rows: list[tuple[Any, ...]], *header: str) -> None:
 
 def solvers() -> None:
     rows = []
-    for members, examples, repeats in (26, 5_000, 9), (100, 50_000, 2):
+    for members, examples, turns, repeats in (26, 5_000, 3, 4), (100, 50_000, 2, 1):
         logits, labels = correlated(members, examples, 10)
         by_member = np.ascontiguousarray(logits.swapaxes(0, 1))  # the peers' layout, made outside their time
         for kind, constraint in ("free", "none"), ("simplex", "simplex"):
-            ours, model = fastest(partial(SuperLearner(constraint).fit, logits, labels), repeats)
-            for name in (name for name in PEERS if name.endswith(kind)):
-                theirs, weights = fastest(partial(PEERS[name], by_member, labels), repeats)
+            works = {name: partial(PEERS[name], by_member, labels) for name in PEERS if name.endswith(kind)}
+            works["ours"] = partial(SuperLearner(constraint).fit, logits, labels)
+            # They take turns, so that a slow spell of the machine falls on all of them.
+            rounds = [{name: fastest(work, repeats) for name, work in works.items()} for _ in range(turns)]
+            best = {name: min((timings[name] for timings in rounds), key=lambda t: t[0]) for name in works}
+            ours, model = best.pop("ours")
+            for name, (theirs, weights) in best.items():
                 excess = nll(model.weights_, by_member, labels)[0] - nll(weights, by_member, labels)[0]
                 rows.append((f"{members} × {examples:,}", name, theirs, ours, theirs / ours, excess))
     report(rows, "members × rows", "peer", "peer s", "our s", "speed-up", "our loss − peer's")
@@ -101,7 +105,7 @@ def stacking() -> None:
         models[f"scikit-learn, C = {c:.2g}"] = make_pipeline(StandardScaler(), LogisticRegression(C=c, max_iter=2000))
     for name, model in models.items():
         fitting, held_out = (a.reshape(len(a), -1) if name.startswith("scikit") else a for a in (x, x_test))
-        seconds = fastest(partial(model.fit, fitting, y), 3)[0]
+        seconds = fastest(partial(model.fit, fitting, y), 2)[0]
         loss = log_loss(library.labels("test"), model.predict_proba(held_out))
         rows.append((name, seconds, seconds / (rows[0][1] if rows else seconds), f"{loss:.4f} "))
     report(rows, f"{library.profile} library", "fit s", "× the Super Learner's", "test NLL")

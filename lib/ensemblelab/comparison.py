@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from ensemblelab import intervals, metrics
 from ensemblelab.crossfit import assign_folds, cross_fit, numbered
 from ensemblelab.diagnostics import diagnose
-from ensemblelab.ensembles.base import Integers
+from ensemblelab.ensembles.base import Integers, one_blas_thread
 from ensemblelab.errors import InputError
 from ensemblelab.intervals import Interval
 from ensemblelab.methods import METHODS, default_methods, find_method, output, plain_average
@@ -81,8 +80,7 @@ def compare(
     if folds is None or isinstance(folds, str):
         folds = 5 if problem.folds is None else problem.folds
     chosen = find_metric(problem.schema.task, metric, greater_is_better)
-    # The matrices are small, and BLAS threads cost more than they give.
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         return rank(with_groups(problem, groups), test, chosen, methods, folds, seed, progress)
 
 

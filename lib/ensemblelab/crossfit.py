@@ -1,5 +1,7 @@
 """Predictions for each example from a fit that never saw it."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
-from ensemblelab.ensembles.base import Floats, Integers
+from ensemblelab.ensembles.base import Floats, Integers, one_blas_thread
 from ensemblelab.errors import InputError
 from ensemblelab.methods import output
 from ensemblelab.metrics import Array
@@ -45,5 +47,11 @@ def assign_folds(labels: Array, folds: int | ArrayLike = 5, groups: Integers | N
 def cross_fit(estimator: Any, scores: Floats, labels: Array, folds: Integers) -> Floats:
     """Out-of-fold probabilities, or numbers, in the input's row order."""
     held = [folds == fold for fold in np.unique(folds)]
-    parts = [output(clone(estimator).fit(scores[~rows], labels[~rows]), scores[rows]) for rows in held]
+
+    def predict(rows: Array) -> Floats:
+        return output(clone(estimator).fit(scores[~rows], labels[~rows]), scores[rows])
+
+    # Each fold copies most of the scores, so large ones take turns.
+    with one_blas_thread(), ThreadPoolExecutor(min(5, os.cpu_count() or 1) if scores.size < 5e7 else 1) as pool:
+        parts = list(pool.map(predict, held))
     return np.concatenate(parts)[np.argsort(np.concatenate([np.flatnonzero(rows) for rows in held]))]

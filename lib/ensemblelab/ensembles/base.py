@@ -1,18 +1,31 @@
 """The interface that every classification combiner shares."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
 
 from ensemblelab.errors import InputError
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.integer]
 BLOCK = 1 << 17  # numbers handled at once: about what a core's cache holds
+
+
+@cache
+def thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Our matrices are small or thin, and idle BLAS threads spin on cores that the rest of a fit could use."""
+    return thread_pools().limit(limits=1, user_api="blas")
 
 
 def blocks(array: NDArray[Any]) -> Iterator[slice]:
@@ -108,7 +121,8 @@ class Combiner(ClassifierMixin, BaseEstimator):
         logits = as_scores(X)
         self.classes_, labels = encode_labels(y, logits.shape)
         self._check(logits)
-        self._fit(logits, labels)
+        with one_blas_thread():
+            self._fit(logits, labels)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:

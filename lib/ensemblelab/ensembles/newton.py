@@ -89,7 +89,7 @@ def minimise(objective: Objective, point: Point, constraint: str, bound: float, 
             trial = point
         moved, change = trial.weights - point.weights, trial.gradient - point.gradient
         point, exact = trial, exact or halvings > 1 or iteration >= 12
-        if exact or gap > 2e-3:
+        if exact or gap > 2e-2:
             hessian = objective.hessian(point, exact)
         elif (curvature := change @ moved) > 0 and (modelled := moved @ (pushed := hessian @ moved)) > 0:
             hessian = hessian + np.outer(change, change) / curvature - np.outer(pushed, pushed) / modelled

@@ -29,7 +29,7 @@ class LogitLoss:
     def hessian(self, point: Point, exact: bool) -> Floats:
         """The mean covariance of the members' logits under the ensemble's own probabilities."""
         examples, members, classes = self.logits.shape
-        draws = max(400, 30 * members)
+        draws = max(400, 20 * members)
         if exact or examples <= 2 * draws:
             chosen, shares = np.arange(examples), np.full(examples, 1 / examples)
         else:  # examples that the ensemble is sure of add almost no curvature, so draw fewer of them

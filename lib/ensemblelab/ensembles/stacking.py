@@ -41,7 +41,7 @@ def ridge_fit(
         gradient = left.T @ (gradient + penalties * weights) @ right * scales
         return value + (penalties * weights**2).sum() / 2, gradient.ravel()
 
-    options = {"ftol": 1e-14, "gtol": 5e-4}  # about 1e-6 above the least summed loss
+    options = {"ftol": 1e-14, "gtol": 2e-3}  # about 1e-4 above the least summed loss
     return unwhiten(minimize(objective, np.zeros(scales.size), jac=True, method="L-BFGS-B", options=options).x)
 
 
