@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from ensemblelab import intervals, metrics
 from ensemblelab.crossfit import assign_folds, cross_fit, numbered

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import torch
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from ensemblelab.training.batches import DeviceData
 from ensemblelab.training.datasets import Dataset, cifar10
