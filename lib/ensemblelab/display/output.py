@@ -58,11 +58,12 @@ class Output:
 
     def paper_table(self, number: int, long: pd.DataFrame, caption: str, both: bool = True) -> Text:
         """Writes the long form, and shows the paper's layout with our values beside each column."""
+        long = long.assign(published=[f"{value:.5f}".removesuffix("0") for value in long["published"]])  # as printed
         self.csv(f"table_{number:02}", long)
         wide: dict[str, dict[str, str]] = {}
         for cell in long.itertuples():
             row, prefix = wide.setdefault(cell.row, {}), f"{cell.column}: " if long["column"].nunique() > 1 else ""
-            row[f"{prefix}paper"] = f"{cell.published:.4f}"
+            row[f"{prefix}paper"] = cell.published
             if cell.reading in (READINGS if both else [AS_PUBLISHED]):
                 row[prefix + (cell.reading if both else "ours")] = plus_minus((cell.reproduced, cell.low, cell.high))
         frame = pd.DataFrame(list(wide.values()), index=list(wide)).fillna("")
