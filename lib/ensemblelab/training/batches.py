@@ -1,6 +1,7 @@
 """The data set on the device, and batched augmentation there."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ensemblelab.training.datasets import PAD, Dataset
@@ -19,6 +20,11 @@ class DeviceData:
         # A view of every possible crop: (images, top, left, 32, 32, 3).
         self.crops = self.padded.unfold(1, 32, 1).unfold(2, 32, 1).permute(0, 1, 2, 4, 5, 3)
 
+    def split(self, name: str) -> Tensor:
+        if name == "shifted":
+            return torch.from_numpy(self.source.shifted).to(self.device)
+        return self.images[self.source.splits[name]]
+
     def batch(self, plan: Tensor, cutout: int) -> tuple[Tensor, Tensor]:
         """One step of an epoch's plan, (6, batch), as images and labels."""
         rows, top, left, flip, hole_row, hole_column = plan
@@ -29,6 +35,13 @@ class DeviceData:
             down, across = ((span - centre[:, None]).abs() < cutout / 2 for centre in (hole_row, hole_column))
             images = torch.where((down[:, :, None] & across[:, None, :])[..., None], self.fill, images)
         return as_input(images), self.labels[rows]
+
+
+def resize(images: Tensor, scale: float) -> Tensor:
+    if scale == 1:
+        return images
+    size = [round(scale * side) for side in images.shape[2:]]
+    return F.interpolate(images, size, mode="bilinear", antialias=True).contiguous(memory_format=torch.channels_last)
 
 
 def as_input(images: Tensor) -> Tensor:

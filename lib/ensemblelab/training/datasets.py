@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ensemblelab.errors import InputError
 from ensemblelab.store import checksum
+from ensemblelab.training.corruptions import shift
 from ensemblelab.training.profiles import FOLDS, POOL
 from ensemblelab.training.recipes import Recipe
 
@@ -26,6 +27,11 @@ class Dataset:
     @cached_property
     def checksum(self) -> str:
         return checksum(self.images, self.labels)
+
+    @cached_property
+    def shifted(self) -> NDArray[np.uint8]:
+        """What the networks see of the "shifted" split. `images`, and so the checksum, hold only the originals."""
+        return shift(self.images[self.splits["shifted"]])
 
     @cached_property
     def statistics(self) -> tuple[list[float], list[float]]:
@@ -50,6 +56,7 @@ def cifar10(root: Path) -> Dataset:
         "train": slice(0, 45_000),
         "validation": slice(45_000, 50_000),
         "test": slice(50_000, 60_000),
+        "shifted": slice(50_000, 55_000),
         "pool": slice(0, POOL),
         **{fold: slice(v * size, (v + 1) * size) for v, fold in enumerate(FOLDS)},
     }
@@ -86,4 +93,9 @@ def epoch_plan(recipe: Recipe, weights: NDArray[np.float32], epoch: int) -> NDAr
     order = random.permutation(rows.clip(max=len(weights) - 1))[: shape[0] * shape[1]].reshape(shape)
     top, left = random.integers(PAD - recipe.shift, PAD + recipe.shift + 1, size=(2, *shape))
     flip, holes = random.integers(2, size=shape), random.integers(32, size=(2, *shape))
+    if recipe.flip == "alternate":  # Jordan (2024): any two epochs in a row show both sides of every image
+        first_side = np.random.default_rng([recipe.seed, 0, 2]).integers(2, size=len(weights))
+        flip = (first_side[order] + epoch) % 2
+    elif recipe.flip == "never":
+        flip = np.zeros_like(flip)
     return np.stack([order, top, left, flip, *holes], axis=1)

@@ -86,14 +86,15 @@ class Run:
     def _epoch(self) -> None:
         recipe, stepper, epoch, start = self.recipe, self.stepper, len(self.curve), time.perf_counter()
         torch.default_generator.manual_seed(recipe.seed * 1000 + epoch)  # dropout on the CPU
-        stepper.begin_epoch(epoch_plan(recipe, self.sample, epoch), self.rates[epoch])
+        stepper.begin_epoch(epoch_plan(recipe, self.sample, epoch), self.rates[epoch], recipe.scale(epoch))
         snapshots = []
         for step in range(1, self.steps + 1):
             stepper.step()
             snapshots += [
                 self._snapshot(name, step) for name, at in self.due.items() if at == epoch * self.steps + step
             ]
-        logits, labels = stepper.logits("validation"), self.data.labels[self.data.source.splits["validation"]]
+        logits = stepper.logits("validation", recipe.scale(epoch))
+        labels = self.data.labels[self.data.source.splits["validation"]]
         losses = [stepper.total_loss.item() / self.steps, F.cross_entropy(logits, labels).item()]
         if not np.isfinite(losses).all():
             raise Diverged(f"the loss is not finite in epoch {epoch + 1}")

@@ -64,8 +64,14 @@ class BasicBlock(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        shortcut = F.pad(x[..., ::2, ::2], (0, 0, 0, 0, 0, self.added)) if self.added else x
-        return (self.branch(x) + shortcut).relu_()
+        return self.branch(x).add_(self.shortcut(x)).relu_()
+
+    def shortcut(self, x: Tensor) -> Tensor:
+        if not self.added:
+            return x
+        # Slicing (n, channels, height, width) would hand every earlier block a gradient that is not channels-last.
+        pixels = x.permute(0, 2, 3, 1)[:, ::2, ::2]
+        return F.pad(pixels, (0, self.added)).permute(0, 3, 1, 2)
 
 
 def resnet(spec: Architecture) -> list[nn.Module]:

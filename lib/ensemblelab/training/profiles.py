@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from ensemblelab.training.recipes import Architecture, Recipe, Sample, Schedule
 
@@ -12,10 +13,8 @@ ROUNDS = 10
 
 def repeated(recipe: Recipe, times: int) -> list[Recipe]:
     """Runs that differ by seed. Only the first keeps its checkpoints."""
-    return [
-        replace(recipe, name=f"{recipe.name}-run{n}", seed=recipe.seed + n, checkpoints=() if n else recipe.checkpoints)
-        for n in range(times)
-    ]
+    runs = [recipe, *[replace(recipe, checkpoints=(), taken_at=())] * (times - 1)]
+    return [replace(run, name=f"{run.name}-run{n}", seed=run.seed + n) for n, run in enumerate(runs)]
 
 
 def paper() -> list[Recipe]:
@@ -36,6 +35,41 @@ def paper() -> list[Recipe]:
         Recipe("vgg16", Architecture("vgg", 16, dropout=0.5), 2, 0.01, 1e-3, tenths, clip=5.0),
         *repeated(Recipe("googlenet", googlenet, 10, 0.05, 1e-3, slow_decay, clip=5.0), 5),
     ]
+
+
+def short() -> list[Recipe]:
+    """The paper's networks, on a schedule that a CPU can finish. docs/training.md gives the reasons."""
+    growing = 0.5, 0.75, 1.0
+    resnet: dict[str, Any] = {"epochs": 24, "rate": 0.03, "adam_rate": 0.01, "batch": 256, "scales": growing}
+    settings: dict[str, dict[str, Any]] = {
+        "resnet8": resnet | {"epochs": 36},
+        **dict.fromkeys(("resnet32", "resnet44", "resnet56", "resnet110"), resnet),
+        "nin": {"epochs": 12, "rate": 0.02, "adam_rate": 2e-3, "batch": 256, "scales": growing},
+        "vgg16": {"epochs": 7, "rate": 0.02, "adam_rate": 3e-4, "batch": 384},
+        "googlenet": {"epochs": 9, "rate": 0.02, "adam_rate": 1e-3, "batch": 256},
+    }
+    taken_at = {"resnet8-run0": (136, 142, 148, 186), "resnet110-run0": (136, 142, 184, 192)}
+
+    def shortened(recipe: Recipe) -> Recipe:
+        own = settings[recipe.name.partition("-")[0]]
+        change = {"residual_gain": 0.25} if recipe.architecture.family == "resnet" else {"dropout": 0.1}
+        steps = own["epochs"] * (recipe.sample.images // own["batch"])
+        return replace(
+            recipe,
+            architecture=replace(recipe.architecture, **change),  # type: ignore[arg-type]
+            optimiser="muon",
+            momentum=0.85,
+            weight_decay=0.1,
+            schedule=Schedule(warmup=round(0.03 * steps), hold=80),
+            clip=None,
+            shift=2,
+            flip="alternate",
+            taken_at=taken_at.get(recipe.name, ()),
+            splits=("validation", "test", "shifted"),
+            **own,
+        )
+
+    return [shortened(recipe) for recipe in paper()]
 
 
 def scaled_down(stand_ins: dict[str, Architecture], epochs: int, images: int, warmup: int) -> list[Recipe]:
@@ -113,4 +147,6 @@ def modern() -> list[Recipe]:
     return repeated(Recipe("wrn", network, 3000, 0.1, 5e-4, schedule, optimiser="nesterov", cutout=16), 4)
 
 
-PROFILES: dict[str, Callable[[], list[Recipe]]] = {f.__name__: f for f in (paper, quick, smoke, studies, modern)}
+PROFILES: dict[str, Callable[[], list[Recipe]]] = {
+    profile.__name__: profile for profile in (paper, short, quick, smoke, studies, modern)
+}

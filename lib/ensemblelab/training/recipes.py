@@ -2,13 +2,26 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 PAPER_EPOCHS = 200
+
+
+def optional(default: Any) -> Any:
+    """A field that is left out of the digest while it has its default. Every new field must be one."""
+    return field(default=default, metadata={"optional": True})
+
+
+def described(value: Any) -> Any:
+    """A recipe, or a part of one, as plain data."""
+    if not is_dataclass(value):
+        return value
+    stated = [f for f in fields(value) if not f.metadata.get("optional") or getattr(value, f.name) != f.default]
+    return {f.name: described(getattr(value, f.name)) for f in stated}
 
 
 @dataclass(frozen=True)
@@ -32,12 +45,15 @@ class Schedule:
     factor: float = 0.1
     cosine: bool = False
     warmup: int = 0  # steps
+    hold: int | None = optional(None)  # the time after which the rate falls linearly to zero
 
     def factors(self, steps: int) -> NDArray[np.float64]:
         step = np.arange(steps)
         factors = self.factor ** np.searchsorted(np.array(self.drops) * steps, step * PAPER_EPOCHS, side="right")
         if self.cosine:
             factors = factors * (1 + np.cos(np.pi * step / steps)) / 2
+        if self.hold is not None:
+            factors = factors * np.interp(step * PAPER_EPOCHS / steps, [self.hold, PAPER_EPOCHS], [1, 0])
         return factors * np.minimum(1, (step + 1) / max(1, self.warmup))
 
 
@@ -57,9 +73,9 @@ class Recipe:
     architecture: Architecture
     seed: int
     rate: float
-    weight_decay: float  # the L2 penalty's gradient is weight_decay * w, under both optimisers
+    weight_decay: float  # an L2 penalty with the gradient weight_decay * w; Muon decouples it, for hidden layers only
     schedule: Schedule
-    optimiser: Literal["sgd", "nesterov", "adam"] = "sgd"
+    optimiser: Literal["sgd", "nesterov", "adam", "muon"] = "sgd"
     momentum: float = 0.9
     clip: float | None = None  # bound on the gradient's norm
     epochs: int = PAPER_EPOCHS
@@ -69,15 +85,23 @@ class Recipe:
     checkpoints: tuple[int, ...] = ()  # times on the schedule's clock that become members of their own
     sample: Sample = Sample()
     splits: tuple[str, ...] = ("validation", "test")  # scored and stored
+    adam_rate: float = optional(0.01)  # under Muon, for the parameters that it leaves to Adam
+    flip: Literal["random", "alternate", "never"] = optional("random")
+    scales: tuple[float, ...] = optional((1.0,))  # factors on the images' sides, for equal shares of the epochs
+    taken_at: tuple[int, ...] = optional(())  # when the checkpoints are really taken, if not when their names say
 
     @property
     def members(self) -> dict[str, int]:
         """Each member that the run yields, with its time on the schedule's clock."""
-        return {**{f"{self.name}-epoch{at}": at for at in self.checkpoints}, self.name: PAPER_EPOCHS}
+        names = [f"{self.name}-epoch{at}" for at in self.checkpoints]
+        return {**dict(zip(names, self.taken_at or self.checkpoints, strict=True)), self.name: PAPER_EPOCHS}
+
+    def scale(self, epoch: int) -> float:
+        return self.scales[epoch * len(self.scales) // self.epochs]
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self.as_dict(), sort_keys=True).encode()).hexdigest()[:16]
 
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return dict(described(self))

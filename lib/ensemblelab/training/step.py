@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ensemblelab.training.batches import DeviceData, as_input
+from ensemblelab.training.batches import DeviceData, as_input, resize
 from ensemblelab.training.hardware import Speed
+from ensemblelab.training.muon import Muon
 from ensemblelab.training.networks import build
 from ensemblelab.training.recipes import Recipe
 
@@ -27,8 +28,12 @@ def compiled_apply() -> Callable[[nn.Module, Tensor], Tensor]:
     return torch.compile(apply, dynamic=False)
 
 
-def make_optimiser(recipe: Recipe, network: nn.Module, rate: float | Tensor, **options: Any) -> torch.optim.Optimizer:
+def make_optimiser(
+    recipe: Recipe, network: nn.Module, rate: float | Tensor, bf16: bool = False, **options: Any
+) -> torch.optim.Optimizer:
     options |= {"lr": rate, "weight_decay": recipe.weight_decay}
+    if recipe.optimiser == "muon":
+        return Muon(network, adam_share=recipe.adam_rate / recipe.rate, momentum=recipe.momentum, bf16=bf16, **options)
     if recipe.optimiser == "adam":
         return torch.optim.Adam(network.parameters(), capturable=isinstance(rate, Tensor) and rate.is_cuda, **options)
     nesterov = recipe.optimiser == "nesterov"
@@ -49,22 +54,24 @@ class Stepper:
         self.rates = torch.zeros(steps, device=device)
         self.cursor = torch.zeros(1, dtype=torch.long, device=device)
         self.rate, self.total_loss = torch.zeros((), device=device), torch.zeros((), device=device)
-        self.optimiser = make_optimiser(recipe, self.network, self.rate, fused=True)
-        self.step: Callable[[], None] = self._step
+        self.optimiser = make_optimiser(recipe, self.network, self.rate, speed.bf16, fused=True)
+        self.scale = 1.0
+        self.graphs: dict[float, torch.cuda.CUDAGraph] = {}  # one for each scale of the images
         self._warm_up()
 
     def _warm_up(self) -> None:
         """Compile, allocate the optimiser's state and capture the graph; then undo what those steps did."""
         initial = {key: value.clone() for key, value in self.network.state_dict().items()}
-        for _ in range(3 if self.speed.graph else 1):
-            self.cursor.zero_()
-            self._step()
-        if self.speed.graph:
-            graph = torch.cuda.CUDAGraph()
-            self.optimiser.zero_grad()
-            with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+        for scale in sorted(set(self.recipe.scales)):
+            self.scale = scale
+            for _ in range(3 if self.speed.graph else 1):
+                self.cursor.zero_()
                 self._step()
-            self.step = graph.replay
+            if self.speed.graph:
+                self.graphs[scale] = torch.cuda.CUDAGraph()
+                self.optimiser.zero_grad()
+                with torch.cuda.graph(self.graphs[scale], stream=torch.cuda.current_stream()):
+                    self._step()
         self.network.load_state_dict(initial)
         for tensor in self._optimiser_state():
             tensor.zero_()
@@ -72,8 +79,15 @@ class Stepper:
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.data.device.type, torch.bfloat16, enabled=self.speed.bf16, cache_enabled=False)
 
+    def step(self) -> None:
+        if self.scale in self.graphs:
+            self.graphs[self.scale].replay()
+        else:
+            self._step()
+
     def _step(self) -> None:
         x, labels = self.data.batch(self.plan.index_select(0, self.cursor)[0], self.recipe.cutout)
+        x = resize(x, self.scale)
         self.rate.copy_(self.rates.index_select(0, self.cursor)[0])
         self.cursor += 1
         with self._autocast():
@@ -87,18 +101,20 @@ class Stepper:
         self.optimiser.step()
         self.total_loss += loss.detach()
 
-    def begin_epoch(self, plan: NDArray[np.int64], rates: NDArray[np.float64]) -> None:
+    def begin_epoch(self, plan: NDArray[np.int64], rates: NDArray[np.float64], scale: float = 1.0) -> None:
+        self.scale = scale
         self.plan.copy_(torch.from_numpy(plan))
         self.rates.copy_(torch.from_numpy(rates))
         self.cursor.zero_()
         self.total_loss.zero_()
 
     @torch.no_grad()
-    def logits(self, split: str) -> Tensor:
-        images = self.data.images[self.data.source.splits[split]]
+    def logits(self, split: str, scale: float = 1.0) -> Tensor:
+        images = self.data.split(split)
+        parts = images.split(1000 if images.is_cuda else 125)
         self.network.eval()
         with self._autocast():
-            logits = [self.network(as_input(part)) for part in images.split(1000 if images.is_cuda else 125)]
+            logits = [self.network(resize(as_input(part), scale)) for part in parts]
         self.network.train()
         return torch.cat(logits)
 
