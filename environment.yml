@@ -11,12 +11,16 @@ dependencies:
   - charset-normalizer>=3.3
   - ipykernel>=6.29
   - jinja2>=3.1
+  - joblib>=1.4
+  - jupyter_client>=8
+  - lazy-loader>=0.4
   - matplotlib-base>=3.9
   - nbformat>=5.10
   - numpy>=2.2
-  - pandas>=2.2
+  - pandas>=2.2.2
   - papermill>=2.6
   - pyarrow>=17
+  - pydantic>=2.7
   - safetensors>=0.4
   - scikit-learn>=1.6
   - scipy>=1.15
@@ -25,10 +29,14 @@ dependencies:
   - tqdm>=4.66
   # train
   - filelock>=3.15
+  - pillow>=10.1
   - pytorch>=2.11
   - submitit>=1.5
   - torchvision>=0.26
+  # lab
+  - jupyterlab>=4.2
   # test
+  - import-linter>=2.1
   - mypy>=1.15
   - nbval>=0.11
   - pytest>=8

@@ -2,12 +2,13 @@
 # ./run_all.sh [OPTION...]        regenerate every table and figure (options: ensemblelab reproduce --help)
 # ./run_all.sh test [OPTION...]   run pytest, then nbval on every notebook (options go to pytest)
 # ./run_all.sh train [OPTION...]  train what is missing, then regenerate into results/PROFILE
+# ./run_all.sh lab [OPTION...]    open the notebooks in JupyterLab
 set -euo pipefail
 cd "$(dirname "$0")"
 
 # Leaves the package, with these extras, installed for $python.
 set_up() {
-  local extras=$1 environment=.venv options=()
+  local extras=$1 environment=.venv options=(--constraint requirements.lock)
   if [ "$(basename "${CONDA_PREFIX:-none}")" = ensemblelab ] || [ "${CONDA_DEFAULT_ENV:-}" = ensemblelab ]; then
     environment=$CONDA_PREFIX options=(--no-deps --no-build-isolation)
   elif [ ! -x .venv/bin/pip ]; then
@@ -19,10 +20,10 @@ set_up() {
   fi
   python=$environment/bin/python
   local stamp=$environment/.ensemblelab-installed wanted
-  wanted="$PWD $(cksum <pyproject.toml)"
+  wanted="$PWD $(cat pyproject.toml requirements.lock | cksum)"
   if ! grep -qsF "$wanted [$extras" "$stamp"; then
     echo "Installing into $environment ..." >&2
-    "$python" -m pip install --quiet ${options[@]+"${options[@]}"} --editable ".${extras:+[$extras]}"
+    "$python" -m pip install --quiet "${options[@]}" --editable ".${extras:+[$extras]}"
     echo "$wanted [$extras" >"$stamp"
   fi
 }
@@ -37,12 +38,16 @@ case "${1:-}" in
     set_up train
     "$python" -m ensemblelab train --reproduce results "${@:2}"
     ;;
+  lab)
+    set_up lab
+    "$python" -m jupyterlab --notebook-dir=. notebooks/00_overview.ipynb "${@:2}"
+    ;;
   "" | -*)
     set_up ""
     "$python" -m ensemblelab reproduce . "$@"
     ;;
   *)
-    echo "Unknown command '$1'. Use ./run_all.sh, ./run_all.sh test or ./run_all.sh train." >&2
+    echo "Unknown command '$1'. Use ./run_all.sh alone, or with test, train or lab." >&2
     exit 2
     ;;
 esac

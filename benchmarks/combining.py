@@ -24,8 +24,8 @@ from sklearn.preprocessing import StandardScaler
 from tabulate import tabulate
 
 from ensemblelab import LogisticStacking, SuperLearner, compare, load_library
-from ensemblelab.ensembles.base import Floats, Integers
 from ensemblelab.ensembles.stacking import cross_entropy
+from ensemblelab.scores.arrays import Floats, Integers
 
 
 def correlated(members: int, examples: int, classes: int, dtype: Any = np.float64) -> tuple[Floats, Integers]:
@@ -84,6 +84,7 @@ def solvers() -> None:
         logits, labels = correlated(members, examples, 10)
         by_member = np.ascontiguousarray(logits.swapaxes(0, 1))  # the peers' layout, made outside their time
         for kind, constraint in ("free", "none"), ("simplex", "simplex"):
+            works: dict[str, Callable[[], Any]]
             works = {name: partial(PEERS[name], by_member, labels) for name in PEERS if name.endswith(kind)}
             works["ours"] = partial(SuperLearner(constraint).fit, logits, labels)
             # They take turns, so that a slow spell of the machine falls on all of them.
@@ -121,6 +122,7 @@ def peak_bytes(work: Callable[[], Any]) -> int:
 
 def comparing() -> None:
     library = load_library()
+    cases: dict[str, tuple[Floats, Integers]]
     cases = {f"{library.profile} library": (library.logits("validation"), library.labels("validation"))}
     cases |= {f"synthetic, {rows:,} rows": correlated(26, rows, 10) for rows in (5_000, 50_000)}
     works = {name: partial(compare, *case) for name, case in cases.items()}

@@ -1,4 +1,3 @@
-import importlib.util
 import subprocess
 import sys
 from pathlib import Path
@@ -15,14 +14,6 @@ def shared(path):
     if not found.exists():
         pytest.skip(f"needs ../shared/{path}, which is not part of the repository")
     return found
-
-
-@pytest.fixture(scope="session")
-def yardsticks():
-    spec = importlib.util.spec_from_file_location("solvers", shared("reference/solvers.py"))
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 @pytest.fixture(scope="session")

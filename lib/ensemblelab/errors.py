@@ -1,4 +1,6 @@
-"""The package's one error and one warning."""
+"""The package's one error and one warning, and the wording that their messages share."""
+
+from collections.abc import Iterable
 
 
 class InputError(ValueError):
@@ -7,3 +9,13 @@ class InputError(ValueError):
 
 class EnsembleWarning(UserWarning):
     """A result was computed, but deserves a second look."""
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    items = [str(name) for name in names]
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def check_option(name: str, value: object, allowed: tuple[str, ...]) -> None:
+    if value not in allowed:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}; got {value!r}.")

@@ -7,7 +7,8 @@ from typing import Any
 
 from ensemblelab.errors import InputError
 from ensemblelab.files import write_csv
-from ensemblelab.readers.options import ALL, TASKS, Options
+from ensemblelab.readers.options import ALL, Options
+from ensemblelab.scores.task import TASKS
 
 FILES = "score files (CSV, Parquet, .npy, .npz, .safetensors), folders of them, or NAME=FILE"
 
@@ -90,7 +91,7 @@ def check_output(path: Path, arguments: Namespace) -> None:
 
 
 def run_compare(arguments: Namespace) -> None:
-    from ensemblelab.comparison import compare
+    from ensemblelab.combine.comparison import compare
 
     if arguments.report:
         check_output(arguments.report, arguments)
@@ -116,15 +117,15 @@ def run_compare(arguments: Namespace) -> None:
 
 
 def tell(readings: Any, warnings: list[str]) -> None:
-    from ensemblelab.results import describe_readings, printable
+    from ensemblelab.combine.results import describe_readings, printable
 
     for line in *(f"Read {line}" for line in describe_readings(readings)), *(f"Warning: {w}" for w in warnings):
         print(printable(line), file=sys.stderr)
 
 
 def run_fit(arguments: Namespace) -> None:
-    from ensemblelab.diagnostics import diagnose
-    from ensemblelab.fitted import Ensemble
+    from ensemblelab.combine.diagnostics import diagnose
+    from ensemblelab.combine.fitted import Ensemble
     from ensemblelab.readers.inputs import read_problem
 
     check_output(arguments.out, arguments)
@@ -137,7 +138,7 @@ def run_fit(arguments: Namespace) -> None:
 
 
 def run_predict(arguments: Namespace) -> None:
-    from ensemblelab.fitted import Ensemble
+    from ensemblelab.combine.fitted import Ensemble
 
     check_output(arguments.out, arguments)
     ensemble = Ensemble.load(arguments.ensemble)

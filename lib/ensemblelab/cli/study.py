@@ -29,7 +29,9 @@ def add_commands(commands: Any) -> None:
     parser.set_defaults(run=run_reproduce)
 
     parser = commands.add_parser("train", help="train the networks that a score library lacks")
-    parser.add_argument("--profile", choices=PROFILES, help="default: paper with a GPU or Slurm, otherwise quick")
+    parser.add_argument(
+        "--profile", choices=PROFILES, help="default: paper with a GPU or Slurm, otherwise the shipped one"
+    )
     parser.add_argument("--data", type=Path, default="data", metavar="ROOT", help="for CIFAR-10 (%(default)s)")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: scores/PROFILE")
     parser.add_argument("--only", nargs="+", default=(), metavar="RUN", help="names or patterns, such as 'resnet8-*'")
@@ -47,7 +49,7 @@ def add_commands(commands: Any) -> None:
 
 
 def regenerate(folder: Path, parameters: dict[str, Any], only: Any = ()) -> int:
-    from ensemblelab.reproduce import NotebookFailed, reproduce
+    from ensemblelab.paper.runner import NotebookFailed, reproduce
 
     try:
         reproduce(folder, parameters, only)
@@ -67,19 +69,24 @@ def run_reproduce(arguments: Namespace) -> int:
     return regenerate(arguments.folder, parameters, arguments.only)
 
 
+def cpu_profile() -> str:
+    from ensemblelab.scores.library import DATA, is_complete
+
+    return "short" if is_complete(DATA / "short") else "quick"
+
+
 def run_train(arguments: Namespace) -> int:
     on_slurm = arguments.cluster == "slurm"
     if absent := [
         name for name in ("torch", "torchvision", "filelock", *["submitit"] * on_slurm) if not find_spec(name)
     ]:
         raise InputError(f"Training needs {', '.join(absent)}. Install the extra, from a clone: pip install '.[train]'")
-    import torch
-
+    from ensemblelab.training.hardware import has_gpu
     from ensemblelab.training.launcher import train
     from ensemblelab.training.slurm import Slurm
     from ensemblelab.training.worker import Settings
 
-    profile = arguments.profile or ("paper" if on_slurm or torch.cuda.is_available() else "quick")
+    profile = arguments.profile or ("paper" if on_slurm or has_gpu() else cpu_profile())
     out = arguments.out or Path("scores") / profile
     deadline = math.inf if arguments.minutes is None else time.time() + 60 * arguments.minutes
     settings = Settings(arguments.data, deadline=deadline, compile=not arguments.no_compile)

@@ -9,7 +9,7 @@ from inspect import cleandoc
 import pandas as pd
 from tabulate import tabulate
 
-from ensemblelab.intervals import Interval
+from ensemblelab.stats.intervals import Interval
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,18 +60,3 @@ def points(difference: Interval) -> str:
 
 def direction(difference: Interval, more: str = "better than", less: str = "worse than") -> str:
     return more if difference.low > 0 else less if difference.high < 0 else "not distinguishable from"
-
-
-def agreement(difference: Interval, published: float) -> str:
-    """Whether a difference has the sign of the paper's. A published one of under 0.1 point counts as none."""
-    ours = (difference.low > 0) - (difference.high < 0)
-    theirs = int(published >= 0.001) - int(published <= -0.001)
-    if ours == theirs:
-        verdict = "agrees in sign with" if ours else "is consistent with"
-    else:
-        verdict = (
-            "disagrees with"
-            if ours or not difference.low <= published <= difference.high
-            else "is too uncertain to confirm"
-        )
-    return f"{points(difference)}, which **{verdict}** the paper's {fixed(100 * published, 2, '+')}"

@@ -10,9 +10,9 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
+from ensemblelab.combine.results import Comparison, describe_readings, printable
 from ensemblelab.display import plots
 from ensemblelab.files import write_text
-from ensemblelab.results import Comparison, describe_readings, printable
 
 MOST_ROWS = 60
 

@@ -3,13 +3,30 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ensemblelab.ensembles.base import Combiner, Floats, Integers, check_option, class_first, given_weights, pool
+from ensemblelab.ensembles.base import Combiner
+from ensemblelab.ensembles.checks import State, given_weights, require, stored
+from ensemblelab.errors import check_option
+from ensemblelab.scores.arrays import Floats, Integers, class_first, pool
 
 SCALES = "logit", "probability"
 
 
 class Average(Combiner):
-    """The mean before the softmax (`scale="logit"`) or after it (`"probability"`), with optional fixed weights."""
+    """The mean of the members' logits, or of their probabilities.
+
+    Parameters
+    ----------
+    scale : {"logit", "probability"}
+        Average before the softmax, or after it.
+    weights : array-like of shape (members,), optional
+        Fixed and non-negative; they are scaled to sum to 1.
+
+    Examples
+    --------
+    >>> logits = [[[2.0, 0.0], [0.0, 1.0]]]  # one example, two members, two classes
+    >>> Average("logit").fit(logits, [0]).predict_proba(logits).round(3)
+    array([[0.622, 0.378]])
+    """
 
     def __init__(self, scale: str = "logit", weights: ArrayLike | None = None) -> None:
         self.scale = scale
@@ -35,8 +52,11 @@ def log_odds(logits: Floats) -> Floats:
 class RankAverage(Combiner):
     """The mean of the members' ranks, for AUC. Its outputs order examples, and are not calibrated.
 
-    A score is ranked among the fitting examples, summarised by `knots` quantiles, so that one example's
-    prediction does not depend on which others are predicted with it.
+    Parameters
+    ----------
+    knots : int
+        A score is ranked among the fitting examples, summarised by this many quantiles, so that one example's
+        prediction does not depend on which others are predicted with it.
     """
 
     def __init__(self, knots: int = 101) -> None:
@@ -47,6 +67,14 @@ class RankAverage(Combiner):
         count = min(self.knots, len(logits))
         positions = np.linspace(0, len(logits) - 1, count).round().astype(int)
         self.quantiles_ = np.stack([np.sort(log_odds(member))[:, positions] for member in logits.swapaxes(0, 1)])
+
+    def state(self) -> State:
+        return {**super().state(), "quantiles": self.quantiles_.tolist()}
+
+    def _restore(self, state: State, members: int, classes: int) -> None:
+        super()._restore(state, members, classes)
+        self.quantiles_ = stored(state, "quantiles", (members, classes, None))
+        require(bool((np.diff(self.quantiles_) >= 0).all()), "quantiles", "in rising order")
 
     def _combine(self, logits: Floats) -> Floats:
         odds, count = log_odds(logits), self.quantiles_.shape[2]

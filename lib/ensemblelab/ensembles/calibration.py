@@ -3,17 +3,10 @@
 import numpy as np
 from scipy.optimize import brentq
 
-from ensemblelab.ensembles.base import (
-    Combiner,
-    Floats,
-    Integers,
-    blocks,
-    check_option,
-    class_first,
-    given_weights,
-    pool,
-    softmax,
-)
+from ensemblelab.ensembles.base import Combiner
+from ensemblelab.ensembles.checks import State, given_weights, require, stored
+from ensemblelab.errors import check_option
+from ensemblelab.scores.arrays import Floats, Integers, blocks, class_first, pool, softmax
 
 COLDEST, HOTTEST = 0.01, 1000.0
 
@@ -42,7 +35,17 @@ def fit_temperature(logits: Floats, labels: Integers) -> float:
 
 
 class TemperatureScaling(Combiner):
-    """The average of probabilities, with a temperature for each member "before" it, or with one "after" it."""
+    """The average of probabilities, calibrated by temperatures.
+
+    Parameters
+    ----------
+    when : {"after", "before"}
+        One temperature after the average, or one for each member before it.
+
+    Attributes
+    ----------
+    temperatures_ : ndarray of shape (1,) or (members,)
+    """
 
     def __init__(self, when: str = "after") -> None:
         self.when = when
@@ -55,6 +58,14 @@ class TemperatureScaling(Combiner):
         else:
             pooled = np.concatenate([self._log_average(logits[rows]) for rows in blocks(logits)])
             self.temperatures_ = np.array([fit_temperature(pooled, labels)])
+
+    def state(self) -> State:
+        return {**super().state(), "temperatures": self.temperatures_.tolist()}
+
+    def _restore(self, state: State, members: int, classes: int) -> None:
+        super()._restore(state, members, classes)
+        self.temperatures_ = stored(state, "temperatures", (members if self.when == "before" else 1,))
+        require(self.temperatures_.min() > 0, "temperatures", "positive")
 
     def _log_average(self, logits: Floats) -> Floats:
         return np.log(pool(logits, self.weights_, "probability").clip(min=1e-300))

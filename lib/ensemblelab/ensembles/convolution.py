@@ -9,8 +9,10 @@ from itertools import pairwise
 import numpy as np
 from scipy.optimize import minimize
 
-from ensemblelab.ensembles.base import Combiner, Floats, Integers, softmax
+from ensemblelab.ensembles.base import Combiner
+from ensemblelab.ensembles.checks import State, stored
 from ensemblelab.ensembles.stacking import centred, cross_entropy
+from ensemblelab.scores.arrays import Floats, Integers, softmax
 
 
 def forward(kernels: Sequence[Floats], x: Floats) -> list[Floats]:
@@ -39,9 +41,21 @@ def backward(kernels: Sequence[Floats], x: Floats, labels: Integers) -> tuple[fl
 
 
 class ConvolutionStack(Combiner):
-    """ReLU layers of the `hidden` widths, then a linear one. With none, this is the free Super Learner's model.
+    """A small network across the members. With no hidden layer, this is the free Super Learner's model.
 
-    L-BFGS takes at most `steps` steps from a random start. `weights_` is the first layer's kernel.
+    Parameters
+    ----------
+    hidden : tuple of int
+        The widths of the ReLU layers before the linear one.
+    steps : int
+        The most steps of L-BFGS.
+    random_state : int
+        Seeds the starting point.
+
+    Attributes
+    ----------
+    weights_ : ndarray
+        The first layer's kernel.
     """
 
     def __init__(self, hidden: tuple[int, ...] = (), steps: int = 200, random_state: int = 0) -> None:
@@ -52,10 +66,13 @@ class ConvolutionStack(Combiner):
     def _channels(self, logits: Floats) -> Floats:
         return centred(logits).transpose(0, 2, 1).reshape(-1, logits.shape[1])
 
+    def _shapes(self, members: int) -> list[tuple[int, int]]:
+        widths = [members, *self.hidden]
+        return [*((inputs + 1, outputs) for inputs, outputs in pairwise(widths)), (widths[-1], 1)]
+
     def _fit(self, logits: Floats, labels: Integers) -> None:
         x, random = self._channels(logits), np.random.default_rng(self.random_state)
-        widths = [x.shape[1], *self.hidden]
-        shapes = [*((inputs + 1, outputs) for inputs, outputs in pairwise(widths)), (widths[-1], 1)]
+        shapes = self._shapes(x.shape[1])
         start = [random.normal(scale=shape[0] ** -0.5, size=shape).ravel() for shape in shapes]
         ends = np.cumsum([part.size for part in start])[:-1]
 
@@ -68,8 +85,18 @@ class ConvolutionStack(Combiner):
 
         options = {"maxiter": self.steps, "ftol": 1e-14, "gtol": 1e-8, "maxcor": 30}
         result = minimize(objective, np.concatenate(start), jac=True, method="L-BFGS-B", options=options)
-        self.kernels_, self.loss_ = unpack(result.x), float(result.fun)
+        self.loss_ = float(result.fun)
+        self._keep(unpack(result.x))
+
+    def _keep(self, kernels: list[Floats]) -> None:
+        self.kernels_ = kernels
         self.weights_ = self.kernels_[0][:-1] if self.hidden else self.kernels_[0][:, 0]
+
+    def state(self) -> State:
+        return {**super().state(), **{f"kernel{n}": kernel.tolist() for n, kernel in enumerate(self.kernels_)}}
+
+    def _restore(self, state: State, members: int, classes: int) -> None:
+        self._keep([stored(state, f"kernel{n}", shape) for n, shape in enumerate(self._shapes(members))])
 
     def _combine(self, logits: Floats) -> Floats:
         return softmax(forward(self.kernels_, self._channels(logits))[-1].reshape(len(logits), -1))

@@ -7,20 +7,25 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from ensemblelab.ensembles.base import Combiner, Floats, as_scores
+from ensemblelab.ensembles.base import Combiner
+from ensemblelab.ensembles.checks import State, as_scores, require
 from ensemblelab.errors import InputError
-from ensemblelab.metrics import MULTILABEL_METRICS
+from ensemblelab.scores.arrays import Floats, two_classes
+from ensemblelab.stats.metrics import MULTILABEL_METRICS
 
 AXES = "examples", "members", "labels"
 
 
-def two_classes(log_odds: Floats) -> Floats:
-    return np.stack([np.zeros_like(log_odds), log_odds], axis=-1)
-
-
 class PerLabel(BaseEstimator):
-    """Fits `combiner` to each label of log-odds (examples, members, labels). Labels that are NaN or −1 are masked.
+    """A binary combiner for each label of log-odds (examples, members, labels). NaN and −1 labels are masked.
 
+    Parameters
+    ----------
+    combiner : estimator
+        Cloned for each label.
+
+    Notes
+    -----
     A label that does not show both classes has nothing to teach. Its combiner is fitted to two examples on which
     the members agree, which leaves them equally weighted.
     """
@@ -54,6 +59,14 @@ class PerLabel(BaseEstimator):
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """The mean AUC of the labels that have one."""
         return MULTILABEL_METRICS["auc"](np.asarray(y, dtype=np.float64), self.predict_proba(X))
+
+    def state(self) -> State:
+        return {"labels": [combiner.state() for combiner in self.combiners_]}
+
+    def restore(self, state: State, members: int, classes: int) -> Self:
+        require("labels" in state, "labels", "given")
+        self.combiners_ = [clone(self.combiner).restore(label, members, 2) for label in state["labels"]]
+        return self
 
     @property
     def weights_(self) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
-from ensemblelab.ensembles.base import Floats
+from ensemblelab.scores.arrays import Floats
 
 CONSTRAINTS = "none", "nonnegative", "simplex", "l1"
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ensemblelab.ensembles.base import Floats, Integers, blocks, class_first, softmax, true_log_probabilities
 from ensemblelab.ensembles.newton import Point
+from ensemblelab.scores.arrays import Floats, Integers, blocks, class_first, softmax, true_log_probabilities
 
 
 class LogitLoss:

@@ -7,16 +7,27 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ensemblelab.ensembles.base import Floats, as_scores, check_finite, check_option, given_weights
+from ensemblelab.ensembles.checks import State, as_scores, check_finite, given_weights, stored_shares
 from ensemblelab.ensembles.newton import nearest_in_hull
-from ensemblelab.errors import InputError
+from ensemblelab.errors import InputError, check_option
+from ensemblelab.scores.arrays import Floats
 
 
 class RegressionEnsemble(RegressorMixin, BaseEstimator):
     """A convex combination of predictions of shape (examples, members).
 
-    rule: "average" (equal, or the given `weights`), "inverse-error" (in proportion to 1 / MSE, which is optimal for
-        uncorrelated errors), "discrete" (the member of least MSE) or "convex" (the Super Learner).
+    Parameters
+    ----------
+    rule : {"convex", "average", "inverse-error", "discrete"}
+        The Super Learner; equal or given weights; weights in proportion to 1 / MSE, which is optimal for
+        uncorrelated errors; or the member of least MSE.
+    weights : array-like of shape (members,), optional
+        For the rule "average".
+
+    Examples
+    --------
+    >>> RegressionEnsemble().fit([[0.0, 4.0], [1.0, 5.0]], [1.0, 2.0]).weights_.round(2)
+    array([0.75, 0.25])
     """
 
     def __init__(self, rule: str = "convex", weights: ArrayLike | None = None) -> None:
@@ -49,6 +60,13 @@ class RegressionEnsemble(RegressorMixin, BaseEstimator):
         predictions = np.where(self.needed, predictions, 0)
         check_finite(predictions)
         return predictions @ self.weights_
+
+    def state(self) -> State:
+        return {"weights": self.weights_.tolist()}
+
+    def restore(self, state: State, members: int, classes: int = 0) -> Self:
+        self.weights_ = stored_shares(state, members)
+        return self
 
     @property
     def needed(self) -> NDArray[np.bool_]:

@@ -3,12 +3,23 @@
 import numpy as np
 
 from ensemblelab.ensembles.averaging import SCALES
-from ensemblelab.ensembles.base import Combiner, Floats, Integers, check_option, pool, softmax, true_log_probabilities
-from ensemblelab.errors import InputError
+from ensemblelab.ensembles.base import Combiner
+from ensemblelab.errors import InputError, check_option
+from ensemblelab.scores.arrays import Floats, Integers, pool, softmax, true_log_probabilities
 
 
 class DiscreteSuperLearner(Combiner):
-    """The one member with the lowest `loss`, "nll" or "error"; the first in a tie."""
+    """The one member with the lowest loss; the first in a tie.
+
+    Parameters
+    ----------
+    loss : {"nll", "error"}
+
+    Attributes
+    ----------
+    risks_ : ndarray of shape (members,)
+        Each member's mean loss.
+    """
 
     def __init__(self, loss: str = "nll") -> None:
         self.loss = loss
@@ -24,7 +35,13 @@ class DiscreteSuperLearner(Combiner):
 
 
 class BayesOptimal(Combiner):
-    """Section 2.3: an average weighted by each member's posterior probability, from a uniform prior."""
+    """Section 2.3: an average weighted by each member's posterior probability, from a uniform prior.
+
+    Parameters
+    ----------
+    scale : {"probability", "logit"}
+        Average after the softmax, or before it.
+    """
 
     def __init__(self, scale: str = "probability") -> None:
         self.scale = scale
@@ -39,7 +56,13 @@ class BayesOptimal(Combiner):
 
 
 class GreedySelection(Combiner):
-    """Caruana et al. (2004): keep adding, with replacement, the member that most lowers the average's NLL."""
+    """Caruana et al. (2004): keep adding, with replacement, the member that most lowers the average's NLL.
+
+    Parameters
+    ----------
+    rounds : int
+        The most additions. The best of the ensembles on the way is kept.
+    """
 
     def __init__(self, rounds: int = 30) -> None:
         self.rounds = rounds

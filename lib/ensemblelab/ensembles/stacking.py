@@ -5,8 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import minimize
 
-from ensemblelab.ensembles.base import Combiner, Floats, Integers, blocks, softmax
+from ensemblelab.ensembles.base import Combiner
+from ensemblelab.ensembles.checks import State, stored
 from ensemblelab.ensembles.super_learner import SuperLearner
+from ensemblelab.scores.arrays import Floats, Integers, blocks, softmax
 
 
 def centred(logits: Floats) -> Floats:
@@ -48,8 +50,11 @@ def ridge_fit(
 class ClassWeights(Combiner):
     """A weight for each member and class, drawn towards the Super Learner's weights.
 
-    It minimises the summed NLL plus `penalty` / 2 times the squared distance from them, measured on scores of unit
-    variance.
+    Parameters
+    ----------
+    penalty : float
+        The fit minimises the summed NLL plus `penalty` / 2 times the squared distance from those weights, measured
+        on scores of unit variance.
     """
 
     def __init__(self, penalty: float = 10.0) -> None:
@@ -76,6 +81,9 @@ class ClassWeights(Combiner):
         shares = np.diag(variances.sum(1) / variances.sum())
         self.weights_ = (shared + ridge_fit(loss, shares, gram, np.full(members, self.penalty)) / spread).T
 
+    def _restore(self, state: State, members: int, classes: int) -> None:
+        self.weights_ = stored(state, "weights", (members, classes))
+
     def _combine(self, logits: Floats) -> Floats:
         return softmax(np.einsum("nmk,mk->nk", centred(logits), self.weights_))
 
@@ -83,8 +91,13 @@ class ClassWeights(Combiner):
 class LogisticStacking(Combiner):
     """Multinomial logistic regression on every member's standardised logits.
 
-    `C` is scikit-learn's. Its default, 10 divided by the number of inputs, keeps the prior spread of the output the
-    same however many members there are. A class that is absent from the labels gets a negligible probability.
+    A class that is absent from the labels gets a negligible probability.
+
+    Parameters
+    ----------
+    C : float, optional
+        As in scikit-learn. The default, 10 divided by the number of inputs, keeps the prior spread of the output
+        the same however many members there are.
     """
 
     def __init__(self, C: float | None = None) -> None:
@@ -113,6 +126,13 @@ class LogisticStacking(Combiner):
         weights[:, present] = (fitted[:, :-1] / spread).T
         self.intercept_[present] = fitted[:, -1] - mean @ weights[:, present]
         self.weights_ = weights.reshape(members, classes, classes)
+
+    def state(self) -> State:
+        return {**super().state(), "intercept": self.intercept_.tolist()}
+
+    def _restore(self, state: State, members: int, classes: int) -> None:
+        self.weights_ = stored(state, "weights", (members, classes, classes))
+        self.intercept_ = stored(state, "intercept", (classes,))
 
     def _combine(self, logits: Floats) -> Floats:
         return softmax(np.tensordot(centred(logits), self.weights_, 2) + self.intercept_)

@@ -6,21 +6,47 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ensemblelab.ensembles.averaging import SCALES
-from ensemblelab.ensembles.base import Combiner, Floats, Integers, check_finite, check_option, given_weights, pool
+from ensemblelab.ensembles.base import Combiner
 from ensemblelab.ensembles.calibration import fit_temperature
+from ensemblelab.ensembles.checks import State, check_finite, given_weights, require, stored, stored_shares
 from ensemblelab.ensembles.newton import CONSTRAINTS, Objective, minimise
 from ensemblelab.ensembles.objectives import LogitLoss, MixtureLoss
-from ensemblelab.errors import EnsembleWarning, InputError
+from ensemblelab.errors import EnsembleWarning, InputError, check_option
+from ensemblelab.scores.arrays import Floats, Integers, pool
 
 
 class SuperLearner(Combiner):
     """One weight for each member, chosen to minimise the negative log-likelihood of held-out labels.
 
-    constraint: "none", "nonnegative", "simplex", or "l1" for Σ|w| ≤ `bound`.
-    scale: "logit" weights the scores before the softmax; "probability" weights them after it, on the simplex.
-    tol: the fit ends when the Newton decrement, about twice the loss still to be gained, is below this.
+    Parameters
+    ----------
+    constraint : {"none", "nonnegative", "simplex", "l1"}
+    bound : float
+        On Σ|w|, under "l1".
+    scale : {"logit", "probability"}
+        Weight the scores before the softmax, or after it. "probability" needs the simplex.
+    tol : float
+        The fit ends when the Newton decrement, about twice the loss still to be gained, is below this.
+    max_iter : int
+        The most Newton steps.
 
-    `fit` sets `weights_`, `loss_`, `optimality_` (that decrement), `n_iter_`, `converged_` and `separable_`.
+    Attributes
+    ----------
+    weights_ : ndarray of shape (members,)
+    loss_, optimality_ : float
+        The NLL, and the Newton decrement, at those weights.
+    n_iter_ : int
+    converged_, separable_ : bool
+
+    Examples
+    --------
+    >>> from ensemblelab import load_library
+    >>> library, members = load_library(shipped="quick"), ["resnet110-run0", "vgg16", "nin"]
+    >>> model = SuperLearner("simplex").fit(library.logits("validation", members), library.labels("validation"))
+    >>> members[model.weights_.argmax()]
+    'resnet110-run0'
+    >>> model.predict_proba(library.logits("test", members)).shape
+    (10000, 10)
     """
 
     def __init__(
@@ -77,6 +103,11 @@ class SuperLearner(Combiner):
         elif self.constraint != "none" and self.loss_ >= np.log(logits.shape[2]) - 1e-6:
             message = "No allowed weights beat a uniform guess: the members look worse than chance. Check class order."
             warnings.warn(message, EnsembleWarning, stacklevel=3)
+
+    def _restore(self, state: State, members: int, classes: int) -> None:
+        on_simplex = self.constraint == "simplex"
+        self.weights_ = stored_shares(state, members) if on_simplex else stored(state, "weights", (members,))
+        require(self.constraint != "nonnegative" or self.weights_.min() >= -1e-9, "weights", "non-negative")
 
     def _combine(self, logits: Floats) -> Floats:
         return pool(logits, self.weights_, self.scale)

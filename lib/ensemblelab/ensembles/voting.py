@@ -5,18 +5,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ensemblelab.ensembles.base import Combiner, Floats, Integers, check_option, given_weights
+from ensemblelab.ensembles.base import Combiner
+from ensemblelab.ensembles.checks import given_weights
+from ensemblelab.errors import check_option
+from ensemblelab.scores.arrays import Floats, Integers
 
 REJECTED = -1
 
 
 class Vote(Combiner):
-    """`predict_proba` gives the shares of the vote.
+    """A vote on the members' predicted classes. `predict_proba` gives the shares of the vote.
 
-    rule: "plurality" always answers, with the lowest class in a tie. "majority" needs more than half of the vote
-        and "unanimity" all of it; otherwise `predict` gives REJECTED (None, if the classes are not 0 to K − 1).
-    weights: None for one vote each, fixed numbers, or "accuracy" for log((K − 1) a / (1 − a)), which is optimal
-        for independent members of accuracy a.
+    Parameters
+    ----------
+    rule : {"plurality", "majority", "unanimity"}
+        A plurality always answers, with the lowest class in a tie. A majority needs more than half of the vote and
+        unanimity all of it; otherwise `predict` gives −1 (None, if the classes are not 0 to K − 1).
+    weights : array-like of shape (members,) or "accuracy", optional
+        By default one vote each. "accuracy" gives log((K − 1) a / (1 − a)), which is optimal for independent
+        members of accuracy a.
     """
 
     def __init__(self, rule: str = "plurality", weights: ArrayLike | str | None = None) -> None:

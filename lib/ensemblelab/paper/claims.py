@@ -6,15 +6,14 @@ from itertools import product
 import numpy as np
 
 from ensemblelab.ensembles.averaging import Average
-from ensemblelab.ensembles.base import softmax, true_log_probabilities
 from ensemblelab.ensembles.super_learner import SuperLearner
 from ensemblelab.ensembles.voting import Vote
-from ensemblelab.library import ScoreLibrary
-from ensemblelab.metrics import Array
 from ensemblelab.paper import design
 from ensemblelab.paper.design import AVERAGE_AFTER, AVERAGE_BEFORE, DISCRETE_NLL, ORACLE, SUPER_LEARNER, VOTE
-from ensemblelab.paper.experiments import Outcome, evaluate, scores_under
+from ensemblelab.paper.experiments import Evaluation, evaluate, scores_under
 from ensemblelab.paper.verdicts import Claim, Contrast
+from ensemblelab.scores.arrays import Array, softmax, true_log_probabilities
+from ensemblelab.scores.library import ScoreLibrary
 
 # Table 9's first column repeats Table 8's.
 CELLS = {
@@ -24,18 +23,20 @@ CELLS = {
     if column != "Without GoogLeNet"
 }
 COLUMNS = {name: design.ENSEMBLES[table][column] for name, (table, column) in CELLS.items()}
-EARLY_8, EARLY_110, RUNS_8, RUNS_110, STRONG, WITH_NIN, _, WITH_WEAK, EVERYONE = COLUMNS
+EARLY_8, EARLY_110 = "ResNet 8 checkpoints", "ResNet 110 checkpoints"
+RUNS_8, RUNS_110 = "ResNet 8 runs", "ResNet 110 runs"
+STRONG, WITH_NIN, WITH_WEAK, ALL_NETWORKS = "Without NIN", "With NIN", "With 5 GoogLeNets", "All networks"
 AVERAGES = AVERAGE_BEFORE, AVERAGE_AFTER
-RIVALS = [method for method in design.METHODS if method != SUPER_LEARNER]
+RIVALS = [method for method in design.PAPER_METHODS if method != SUPER_LEARNER]
 VARIANTS = {"probability scale": SuperLearner("simplex", scale="probability"), "M = 1": SuperLearner("l1", bound=1)}
 SHARPEN = 100  # the factor on the scores that makes every member over-confident
 
 
-def evaluate_all(library: ScoreLibrary) -> Outcome:
-    return evaluate(library, COLUMNS, design.METHODS | VARIANTS)
+def evaluate_all(library: ScoreLibrary) -> Evaluation:
+    return evaluate(library, COLUMNS, design.PAPER_METHODS | VARIANTS)
 
 
-def claims(library: ScoreLibrary, outcome: Outcome, reading: str) -> list[Claim]:
+def claims(library: ScoreLibrary, outcome: Evaluation, reading: str) -> list[Claim]:
     def right(method: str, column: str) -> Array:
         return outcome.right(method, column, reading)
 
@@ -97,9 +98,9 @@ def claims(library: ScoreLibrary, outcome: Outcome, reading: str) -> list[Claim]
             "The logit scale beats the probability scale",
             "3",
             "greater",
-            versus(learner, ["probability scale"], [EVERYONE]),
+            versus(learner, ["probability scale"], [ALL_NETWORKS]),
         ),
-        Claim("A large bound M beats a small one", "3", "greater", versus(learner, ["M = 1"], [EVERYONE])),
+        Claim("A large bound M beats a small one", "3", "greater", versus(learner, ["M = 1"], [ALL_NETWORKS])),
         Claim(
             "On shallow checkpoints the Super Learner beats averaging",
             "4.4.1",
@@ -136,7 +137,7 @@ def claims(library: ScoreLibrary, outcome: Outcome, reading: str) -> list[Claim]
             "With all members the Super Learner beats every method",
             "4.4.6",
             "greater",
-            versus(learner, RIVALS, [EVERYONE]),
+            versus(learner, RIVALS, [ALL_NETWORKS]),
         ),
         Claim(
             "Averaging beats voting, except beside NIN", "4.5", "greater", versus([AVERAGE_AFTER], [VOTE], without_nin)

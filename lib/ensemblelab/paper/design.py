@@ -11,7 +11,7 @@ SUPER_LEARNER, VOTE = "Super Learner", "Majority vote"
 DISCRETE_NLL, DISCRETE_ERROR = "Discrete Super Learner (nll)", "Discrete Super Learner (error)"
 BOC_BEFORE, BOC_AFTER = "BOC (before softmax)", "BOC (after softmax)"
 AVERAGE_BEFORE, AVERAGE_AFTER = "Unweighted average (before softmax)", "Unweighted average (after softmax)"
-METHODS: dict[str, Combiner] = {
+PAPER_METHODS: dict[str, Combiner] = {
     SUPER_LEARNER: SuperLearner(),
     DISCRETE_NLL: DiscreteSuperLearner("nll"),
     DISCRETE_ERROR: DiscreteSuperLearner("error"),
@@ -37,7 +37,7 @@ ARCHITECTURES = {
 }
 STRONG = [name for name in ARCHITECTURES.values() if name != "nin"]
 GOOGLENETS = [f"googlenet-run{n}" for n in range(5)]
-EVERYONE = [
+ALL_MEMBERS = [
     *(name for group in (CHECKPOINTS, RUNS) for names in group.values() for name in names),
     *(name for name in ARCHITECTURES.values() if name != "resnet110-run0"),
     *GOOGLENETS,
@@ -53,5 +53,5 @@ ENSEMBLES = {
         "With 3 GoogLeNets": STRONG + GOOGLENETS[:3],
         "With 5 GoogLeNets": STRONG + GOOGLENETS,
     },
-    10: {"All networks": EVERYONE},
+    10: {"All networks": ALL_MEMBERS},
 }

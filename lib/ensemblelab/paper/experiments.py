@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ensemblelab import intervals
-from ensemblelab.ensembles.base import Combiner, Floats, softmax
-from ensemblelab.library import DATA, ScoreLibrary
-from ensemblelab.metrics import Array
+from ensemblelab.ensembles.base import Combiner
 from ensemblelab.paper.design import ORACLE
+from ensemblelab.scores.arrays import Array, Floats, softmax
+from ensemblelab.scores.library import DATA, ScoreLibrary
+from ensemblelab.stats import intervals
 
 AS_PUBLISHED, CORRECTED = READINGS = "as-published", "corrected"
 Cell = tuple[str, str, str]  # row, column, reading
@@ -27,7 +27,7 @@ def scores_under(reading: str, library: ScoreLibrary, split: str, members: Seque
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Evaluation:
     labels: Array
     models: dict[Cell, Combiner]
     predictions: dict[Cell, Array]
@@ -50,9 +50,9 @@ def evaluate(
     columns: Mapping[str, Sequence[str]],
     methods: Mapping[str, Combiner],
     readings: Sequence[str] = READINGS,
-) -> Outcome:
+) -> Evaluation:
     """Every method on every column's members, under each reading, with the best member on the test set as an oracle."""
-    outcome = Outcome(library.labels("test"), {}, {})
+    outcome = Evaluation(library.labels("test"), {}, {})
     for column, members in columns.items():
         oracle = members[library.right("test", members).sum(0).argmax()]
         for reading in readings:

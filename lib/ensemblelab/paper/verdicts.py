@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ensemblelab import intervals
-from ensemblelab.metrics import Array
+from ensemblelab.scores.arrays import Array
+from ensemblelab.stats import intervals
 
 ALPHA = 0.05  # the chance of any wrong interval in the whole table
 MARGIN = 0.005  # "as good as" means within half a point

@@ -11,10 +11,10 @@ import pandas as pd
 from ensemblelab.errors import InputError
 from ensemblelab.readers.formats import check_sizes, from_array, from_frame
 from ensemblelab.readers.options import Options
-from ensemblelab.readers.problem import Problem, Schema, assemble, assemble_like
-from ensemblelab.readers.rows import Rows
+from ensemblelab.readers.problem import assemble, assemble_like
 from ensemblelab.readers.sources import Context, Source, expand, from_files, from_python
 from ensemblelab.readers.targets import Target, find_target, load_table
+from ensemblelab.scores.problem import Problem, Rows, Schema
 
 
 def as_files(scores: Any) -> Sequence[str | Path] | None:

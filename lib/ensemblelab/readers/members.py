@@ -1,34 +1,16 @@
 """One member's scores as logits, with an account of how they were read."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from ensemblelab.ensembles.base import Floats, check_option
-from ensemblelab.ensembles.multilabel import two_classes
-from ensemblelab.errors import InputError
-from ensemblelab.readers import kinds
-from ensemblelab.readers.classes import Classes
+from ensemblelab.errors import InputError, check_option
 from ensemblelab.readers.formats import from_array
-from ensemblelab.readers.sheet import Texts
 from ensemblelab.readers.sources import Source
-
-
-@dataclass(frozen=True)
-class Member:
-    name: str
-    kind: str  # one of kinds.KINDS, "values" for regression, or empty until it has been detected
-    declared: bool = False  # by the user, so that the scores' looks are not held against it
-
-
-@dataclass(frozen=True)
-class Reading:
-    name: str
-    file: str
-    kind: str
-    rows: str
-    classes: str
-    ignored: list[str]
+from ensemblelab.scores import kinds
+from ensemblelab.scores.arrays import Floats, Texts, two_classes
+from ensemblelab.scores.classes import Classes
+from ensemblelab.scores.problem import MemberSchema
 
 
 def is_votes(source: Source, kind: str | None) -> bool:
@@ -42,7 +24,7 @@ def votes_of(source: Source) -> Texts:
     return from_array(values.astype(int) if values.dtype == bool else values, source.origin).text(0)
 
 
-def read_member(source: Source, member: Member, task: str, classes: Classes) -> tuple[Floats, Member, str]:
+def read_member(source: Source, member: MemberSchema, task: str, classes: Classes) -> tuple[Floats, MemberSchema, str]:
     """The logits in the classes' order, the member with its kind, and how the classes were matched."""
 
     def place(position: int) -> str:
@@ -81,7 +63,7 @@ def read_member(source: Source, member: Member, task: str, classes: Classes) -> 
     return logits, replace(member, kind=kind), matched
 
 
-def settle_kind(source: Source, values: Floats, member: Member, exclusive: bool, place: kinds.Place) -> str:
+def settle_kind(source: Source, values: Floats, member: MemberSchema, exclusive: bool, place: kinds.Place) -> str:
     if member.declared:
         return member.kind
     if not member.kind:

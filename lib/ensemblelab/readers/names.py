@@ -1,7 +1,6 @@
 """The names that people give to columns, keys and files."""
 
 import re
-from collections.abc import Iterable
 
 ID_NAMES = (
     *("id", "ids", "rowid", "sampleid", "exampleid", "imageid", "uid", "uuid", "key", "filename", "file", "path"),
@@ -36,8 +35,3 @@ def plain(name: str) -> str:
 def without_split(name: str) -> str:
     """What "resnet_val" and "test-ResNet" share."""
     return " ".join(word for word in re.split(r"[\W_]+", name.casefold()) if word and word not in SPLIT_WORDS)
-
-
-def listed(names: Iterable[object], most: int = 8) -> str:
-    items = [str(name) for name in names]
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

@@ -1,56 +1,26 @@
 """Members, labels, folds and groups, aligned and ready to combine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
-from ensemblelab.ensembles.base import Floats, softmax
-from ensemblelab.errors import InputError
-from ensemblelab.readers.classes import Classes, find_classes, folded
-from ensemblelab.readers.members import Member, Reading, is_votes, read_member, votes_of
-from ensemblelab.readers.names import listed, without_split
+from ensemblelab.errors import InputError, listed
+from ensemblelab.readers.classes import find_classes
+from ensemblelab.readers.members import is_votes, read_member, votes_of
+from ensemblelab.readers.names import without_split
 from ensemblelab.readers.options import ALL, Options
-from ensemblelab.readers.rows import Rows, match, reference_rows
-from ensemblelab.readers.sheet import Texts
+from ensemblelab.readers.rows import match, reference_rows
 from ensemblelab.readers.sources import Source, with_distinct_names
 from ensemblelab.readers.targets import Target, grouping
 from ensemblelab.readers.tasks import find_task, holds_members, label_names
+from ensemblelab.scores.arrays import Floats
+from ensemblelab.scores.classes import Classes, folded
+from ensemblelab.scores.problem import MemberSchema, Problem, Provenance, Rows, Schema
 
 MAX_MEMBERS = 1000
-
-
-@dataclass(frozen=True)
-class Schema:
-    """What later files must match."""
-
-    task: str
-    classes: Classes  # or the labels of a multi-label task; none for regression
-    members: list[Member]
-
-    @property
-    def names(self) -> list[str]:
-        return [member.name for member in self.members]
-
-
-@dataclass(frozen=True)
-class Problem:
-    schema: Schema
-    scores: Floats  # (examples, members, classes or labels) logits, or (examples, members) for regression
-    labels: NDArray[Any]  # empty if unknown
-    rows: Rows
-    readings: list[Reading]
-    notes: list[str] = field(default_factory=list)
-    folds: Texts | None = None
-    groups: Texts | None = None
-
-    def output_of(self, member: int, rows: slice = slice(None)) -> Floats:
-        """A member's own probabilities, or numbers."""
-        scores, task = self.scores[rows, member], self.schema.task
-        return softmax(scores) if task == "classification" else expit(scores) if task == "multilabel" else scores
 
 
 def assemble(sources: list[Source], target: Target, options: Options) -> Problem:
@@ -67,7 +37,7 @@ def assemble(sources: list[Source], target: Target, options: Options) -> Problem
     if unknown := set(options.kinds) - {ALL, *(source.name for source in sources)}:
         raise InputError(f"--kind names {listed(unknown)}, but the members are {listed(s.name for s in sources)}.")
     declared = {source.name: options.kinds.get(source.name, options.kinds.get(ALL, "")) for source in sources}
-    members = [Member(name, kind, bool(kind)) for name, kind in declared.items()]
+    members = [MemberSchema(name, kind, bool(kind)) for name, kind in declared.items()]
     if task == "classification":
         votes = [votes_of(source) for source in sources if is_votes(source, declared[source.name])]
         classes = find_classes(labels, votes, [source for source in sources if source.width > 1], options.classes)
@@ -151,7 +121,7 @@ def fill(schema: Schema, slots: list[Source | None], target: Target | None, opti
         if target and schema.task == "classification" and source.labels is not None:
             check_labels(source, order, labels, scores[position], schema.classes, reference)
         name, kind = members[position].name, members[position].kind
-        readings.append(Reading(name, source.origin, kind, joined, matched, list(source.ignored)))
+        readings.append(Provenance(name, source.origin, kind, joined, matched, list(source.ignored)))
     schema = replace(schema, members=members)
     return Problem(schema, scores.swapaxes(0, 1), labels, reference, readings, notes, folds, groups)
 

@@ -1,39 +1,16 @@
 """Which column identifies a row, and which rows of two files belong together."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from ensemblelab.ensembles.base import Integers
-from ensemblelab.errors import InputError
-from ensemblelab.readers.names import FOLD_NAMES, ID_NAMES, INDEX_NAMES, listed, plain
+from ensemblelab.errors import InputError, listed
+from ensemblelab.readers.names import FOLD_NAMES, ID_NAMES, INDEX_NAMES, plain
 from ensemblelab.readers.options import Options
-from ensemblelab.readers.sheet import Sheet, Texts
-
-
-@dataclass(frozen=True)
-class Rows:
-    origin: str
-    numbers: Integers  # as messages quote them
-    unit: str = "row"
-    ids: Texts | None = None
-    id_name: str = ""  # empty for an index without a name
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def place(self, position: int) -> str:
-        suffix = f" ({self.id_name} {self.ids[position]!r})" if self.id_name and self.ids is not None else ""
-        return f"{self.origin}, {self.unit} {self.numbers[position]}{suffix}"
-
-    @property
-    def only_counts(self) -> bool:
-        """Whether the ids are just an index from 0 or 1, which says nothing but the position."""
-        if self.ids is None or self.id_name or self.ids[0] not in ("0", "1"):
-            return False
-        return bool((self.ids == (np.arange(len(self)) + int(self.ids[0])).astype(str)).all())
+from ensemblelab.readers.sheet import Sheet
+from ensemblelab.scores.arrays import Integers, Texts
+from ensemblelab.scores.problem import Rows
 
 
 def column_named(sheet: Sheet, name: str | None) -> int | None:

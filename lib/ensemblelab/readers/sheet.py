@@ -9,12 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ensemblelab.errors import InputError
+from ensemblelab.scores.arrays import Texts
 
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "<na>"}
 GROUPING = "[ \u00a0\u202f'’](?=\\d{3}(?!\\d))"  # between thousands
 NUMBER = re.compile(rf"[-+−]?((\d([\d.,]|{GROUPING})*|[.,]\d+)(e[-+]?\d+)?\s?%?|inf(inity)?)", re.IGNORECASE)
-INTEGER = re.compile(r"[-+]?\d+")
-Texts = NDArray[np.object_]
 
 
 def is_number(cell: str) -> bool:

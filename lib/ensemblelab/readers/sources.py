@@ -11,13 +11,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ensemblelab.errors import InputError
+from ensemblelab.errors import InputError, listed
 from ensemblelab.readers.formats import SUFFIXES, Arrays, check_sizes, from_array, from_frame, load
-from ensemblelab.readers.names import LABEL_NAMES, PREDICTION_NAMES, SCORE_KEYS, listed, plain
+from ensemblelab.readers.names import LABEL_NAMES, PREDICTION_NAMES, SCORE_KEYS, plain
 from ensemblelab.readers.options import Options
-from ensemblelab.readers.rows import Rows, column_named, columns_among, find_rows
-from ensemblelab.readers.sheet import Sheet, Texts
+from ensemblelab.readers.rows import column_named, columns_among, find_rows
+from ensemblelab.readers.sheet import Sheet
 from ensemblelab.readers.targets import Target, side_table
+from ensemblelab.scores.arrays import Texts
+from ensemblelab.scores.problem import Rows
 
 
 @dataclass(frozen=True)

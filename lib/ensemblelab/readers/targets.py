@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ensemblelab.ensembles.base import Floats
-from ensemblelab.errors import InputError
+from ensemblelab.errors import InputError, listed
 from ensemblelab.readers.formats import Arrays, from_array, load
-from ensemblelab.readers.names import FOLD_NAMES, ID_NAMES, LABEL_NAMES, listed, plain
+from ensemblelab.readers.names import FOLD_NAMES, ID_NAMES, LABEL_NAMES, plain
 from ensemblelab.readers.options import Options
-from ensemblelab.readers.rows import Rows, column_named, columns_among, find_rows, match
-from ensemblelab.readers.sheet import MISSING, Sheet, Texts
+from ensemblelab.readers.rows import column_named, columns_among, find_rows, match
+from ensemblelab.readers.sheet import MISSING, Sheet
+from ensemblelab.scores.arrays import Floats, Texts
+from ensemblelab.scores.problem import Rows
 
 FLAGS = {"1": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "false": 0.0, "no": 0.0}
 FLAGS |= dict.fromkeys(["-1", "u", "?", "uncertain", *MISSING], np.nan)

@@ -5,44 +5,43 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ensemblelab.ensembles.base import check_option
 from ensemblelab.errors import InputError
-from ensemblelab.readers import kinds
-from ensemblelab.readers.classes import affixes, folded, numbering, spellings
-from ensemblelab.readers.options import TASKS, Options
+from ensemblelab.readers.options import Options
 from ensemblelab.readers.sources import Source
 from ensemblelab.readers.targets import Target
+from ensemblelab.scores import kinds
+from ensemblelab.scores.classes import affixes, folded, numbering, spellings
+from ensemblelab.scores.task import CLASSIFICATION, MULTILABEL, REGRESSION, Task, task_named
 
 
-def find_task(target: Target, sources: Sequence[Source], options: Options) -> str:
+def find_task(target: Target, sources: Sequence[Source], options: Options) -> Task:
     if options.task:
-        check_option("task", options.task, TASKS)
-        return options.task
+        return task_named(options.task)
     if len(target.columns) > 1:
-        return "classification" if target.is_one_hot() else "multilabel"
+        return CLASSIFICATION if target.is_one_hot() else MULTILABEL
     if target.sheet.is_fractional(target.columns[0]):
-        return "regression"
+        return REGRESSION
     distinct = set(target.classes())
     numeric = [source for source in sources if source.values.dtype != object]
     if target.sheet.is_text(target.columns[0]) or len(distinct) <= 2 or not numeric:
-        return "classification"
+        return CLASSIFICATION
     if any(source.width >= len(distinct) and options.columns != "members" for source in numeric):
-        return "classification"
+        return CLASSIFICATION
     if fractions := [source for source in numeric if (source.values % 1 > 0).any()]:
         if len(distinct) > 20 and all(np.abs(source.values).max() > 1 for source in fractions):
-            return "regression"
+            return REGRESSION
         raise InputError(
             f"{target.rows.origin} has {len(distinct)} distinct labels, but {fractions[0].origin} has only "
             f"{fractions[0].width} scores a row. Give one for each class, or pass --task regression."
         )
-    return "classification"
+    return CLASSIFICATION
 
 
 def holds_members(source: Source, task: str, labels: set[str], options: Options, alone: bool) -> bool:
     """Whether the columns are members (a wide table) rather than classes."""
-    if source.width == 1 or source.single or task == "multilabel":
+    if source.width == 1 or source.single or task == MULTILABEL:
         return False
-    if options.columns or task == "regression" or source.values.dtype == object:
+    if options.columns or task == REGRESSION or source.values.dtype == object:
         return options.columns != "classes"
     prefix = affixes([name.casefold() for name in source.columns])[0] if source.columns else ""
     if re.fullmatch(r"(model|member|m|clf|net|run|seed|learner)[\W_]*", prefix):

@@ -14,7 +14,8 @@ import pandas as pd
 from ensemblelab.errors import InputError
 from ensemblelab.readers.names import KNOWN, plain
 from ensemblelab.readers.options import Options
-from ensemblelab.readers.sheet import INTEGER, NUMBER, Sheet, is_number
+from ensemblelab.readers.sheet import NUMBER, Sheet, is_number
+from ensemblelab.scores.classes import INTEGER
 
 MAX_BYTES = 1 << 30
 SAMPLE = 200  # lines that decide the layout

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ensemblelab.errors import InputError
-from ensemblelab.store import checksum
+from ensemblelab.scores.store import checksum
 from ensemblelab.training.corruptions import shift
 from ensemblelab.training.profiles import FOLDS, POOL
 from ensemblelab.training.recipes import Recipe

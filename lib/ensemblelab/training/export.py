@@ -8,8 +8,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from ensemblelab import store
 from ensemblelab.errors import InputError
+from ensemblelab.scores import store
 from ensemblelab.training.networks import build
 from ensemblelab.training.recipes import Architecture
 from ensemblelab.training.workspace import CHECKPOINT_VERSION, weights_path
@@ -46,5 +46,18 @@ def load_network(folder: Path, name: str) -> nn.Module:
 
 
 def export(folder: str | Path, members: Sequence[str], weights: ArrayLike) -> EnsembleNetwork:
-    """`weights` are on the logit scale, such as a fitted SuperLearner's."""
+    """Trained members and their weights as one torch module, from images in [0, 1] to logits.
+
+    Parameters
+    ----------
+    folder : str or Path
+        One that `ensemblelab train` wrote, with its `work` folder.
+    members : sequence of str
+    weights : array-like of shape (members,)
+        On the logit scale, such as a fitted SuperLearner's.
+
+    Returns
+    -------
+    torch.nn.Module
+    """
     return EnsembleNetwork([load_network(Path(folder), name) for name in members], weights).eval()

@@ -35,6 +35,10 @@ def can_compile(device: torch.device) -> bool:
     return True
 
 
+def has_gpu() -> bool:
+    return torch.cuda.is_available()
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

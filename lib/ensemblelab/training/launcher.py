@@ -17,7 +17,7 @@ import torch
 from ensemblelab.errors import InputError
 from ensemblelab.training.hardware import cores, runs_at_once
 from ensemblelab.training.recipes import Recipe
-from ensemblelab.training.worker import Failures, Settings, Task, train_task
+from ensemblelab.training.worker import Assignment, Failures, Settings, train_task
 from ensemblelab.training.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingResult:
     failures: Failures
     unfinished: list[str]  # of the whole profile, whether chosen this time or not
 
@@ -38,7 +38,7 @@ def train(
     only: Sequence[str] = (),
     at_once: int | None = None,
     slurm: "Slurm | None" = None,
-) -> Outcome:
+) -> TrainingResult:
     """Train what `out` lacks. `only` holds shell patterns for the runs' names."""
     chosen = choose(recipes, only)
     data = settings.load(settings.data)
@@ -57,7 +57,7 @@ def train(
         workers = at_once or min(cores(), len(recipes))
         settings = replace(settings, threads=max(1, cores() // workers))
         failures = run_locally(plan(todo, 1), ["cpu"] * workers, workspace, settings)
-    return Outcome(failures, [recipe.name for recipe in recipes if not workspace.finished(recipe, data)])
+    return TrainingResult(failures, [recipe.name for recipe in recipes if not workspace.finished(recipe, data)])
 
 
 def choose(recipes: Sequence[Recipe], patterns: Sequence[str]) -> list[Recipe]:
@@ -71,12 +71,12 @@ def choose(recipes: Sequence[Recipe], patterns: Sequence[str]) -> list[Recipe]:
     return [recipe for recipe in recipes if recipe.name in wanted]
 
 
-def plan(recipes: Sequence[Recipe], at_once: int, devices: int = 1) -> list[Task]:
+def plan(recipes: Sequence[Recipe], at_once: int, devices: int = 1) -> list[Assignment]:
     """Boosting rounds form one chain. The rest, deepest first, are dealt into waves of at most `at_once`."""
     chain = [[recipe] for recipe in recipes if recipe.sample.kind == "boost"]
     free = sorted((r for r in recipes if r.sample.kind != "boost"), key=lambda r: -r.architecture.depth)
     waves = min(len(free), devices * math.ceil(len(free) / (at_once * devices)))
-    tasks: list[Task] = [[free[first::waves]] for first in range(waves)]
+    tasks: list[Assignment] = [[free[first::waves]] for first in range(waves)]
     return [chain, *tasks] if chain else tasks
 
 
@@ -91,7 +91,7 @@ def exit_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def run_locally(tasks: list[Task], devices: Sequence[str], workspace: Workspace, settings: Settings) -> Failures:
+def run_locally(tasks: list[Assignment], devices: Sequence[str], workspace: Workspace, settings: Settings) -> Failures:
     """One process for each entry of `devices`. A process that dies is replaced, and costs only its own task."""
     os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")  # the default of 8 would serialise some streams
     queue, failures, stop = iter(tasks), Failures(), threading.Event()

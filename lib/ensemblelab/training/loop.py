@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from ensemblelab import store
 from ensemblelab.files import atomic
+from ensemblelab.scores import store
 from ensemblelab.training.batches import DeviceData
 from ensemblelab.training.datasets import epoch_plan, steps_per_epoch
 from ensemblelab.training.hardware import Speed, describe
@@ -135,5 +135,5 @@ class Run:
         }
         logits = {split: values.cpu().numpy() for split, values in snapshot.logits.items()}
         store.write_member(
-            workspace.folder, store.Member(record, logits, None if recipe.sample.kind == "all" else self.sample)
+            workspace.folder, store.StoredMember(record, logits, None if recipe.sample.kind == "all" else self.sample)
         )

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ensemblelab.errors import InputError
-from ensemblelab.training.worker import Failures, Settings, Task, train_task
+from ensemblelab.training.worker import Assignment, Failures, Settings, train_task
 from ensemblelab.training.workspace import Workspace
 
 
 class Resumable:
     """submitit calls `checkpoint` on pre-emption or at the time limit, and requeues the job with what it returns."""
 
-    def __call__(self, task: Task, workspace: Workspace, settings: Settings) -> Failures:
+    def __call__(self, task: Assignment, workspace: Workspace, settings: Settings) -> Failures:
         return train_task(task, workspace, settings)
 
     def checkpoint(self, *arguments: Any) -> Any:
@@ -28,7 +28,7 @@ class Slurm:
     gpus: int = 1
     cpus: int = 4
 
-    def run(self, tasks: Sequence[Task], workspace: Workspace, settings: Settings) -> Failures:
+    def run(self, tasks: Sequence[Assignment], workspace: Workspace, settings: Settings) -> Failures:
         """Submit one job for each task, and wait for them all."""
         import submitit
 

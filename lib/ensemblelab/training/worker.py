@@ -21,7 +21,7 @@ from ensemblelab.training.recipes import Recipe
 from ensemblelab.training.workspace import Workspace
 
 Wave = Sequence[Recipe]  # runs that train at the same time
-Task = Sequence[Wave]  # waves that must follow one another
+Assignment = Sequence[Wave]  # waves that must follow one another
 Failures = dict[str, str]  # run -> reason
 
 
@@ -49,7 +49,7 @@ def select(device: torch.device) -> None:
         torch.cuda.set_device(device)
 
 
-def train_task(task: Task, workspace: Workspace, settings: Settings, device: str = "", slot: int = 0) -> Failures:
+def train_task(task: Assignment, workspace: Workspace, settings: Settings, device: str = "", slot: int = 0) -> Failures:
     device = device or ("cuda:0" if torch.cuda.is_available() else "cpu")
     torch.set_num_threads(settings.threads)
     torch.set_flush_denormal(True)  # decayed weights of dead units otherwise slow a CPU severalfold

@@ -12,10 +12,10 @@ import numpy as np
 from filelock import BaseFileLock, FileLock
 from numpy.typing import NDArray
 
-from ensemblelab import store
 from ensemblelab.ensembles.resampling import samme
 from ensemblelab.errors import InputError
 from ensemblelab.files import atomic
+from ensemblelab.scores import store
 from ensemblelab.training.datasets import Dataset, sample_weights
 from ensemblelab.training.recipes import Recipe
 

@@ -1,0 +1,27 @@
+"""Released names that the package itself no longer uses. `_moves` leads their old imports here."""
+
+from typing import Any
+
+import numpy as np
+
+from ensemblelab.scores.arrays import Array
+from ensemblelab.scores.task import task_named
+
+STATE = "weights", "temperatures", "intercept", "quantiles"
+
+
+def state_of(model: Any) -> dict[str, Any]:
+    return dict(model.state())
+
+
+def restore(model: Any, state: dict[str, Any], classes: int) -> Any:
+    first = state["labels"][0] if "labels" in state else state
+    return model.restore(state, len(np.asarray(first["weights"])), classes)
+
+
+def plain_average(task: str) -> str:
+    return task_named(task).plain_average
+
+
+def errors_of(task: str, labels: Array, predicted: Array) -> float:
+    return task_named(task).error(labels, predicted)

@@ -1,0 +1,1 @@
+"""Which ensemble to use: methods, their comparison, budgets, warnings and the fitted ensemble."""

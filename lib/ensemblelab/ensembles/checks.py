@@ -1,0 +1,83 @@
+"""Checking what an estimator is given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ensemblelab.errors import InputError
+from ensemblelab.scores.arrays import Floats, Integers, blocks
+
+State = Mapping[str, Any]  # what an estimator predicts from, as plain data
+
+
+def check_finite(scores: Floats) -> None:
+    for rows in blocks(scores):
+        if not np.isfinite(scores[rows]).all():
+            row, member, *rest = np.argwhere(~np.isfinite(scores[rows]))[0]
+            raise InputError(
+                f"Member {member} has the score {scores[rows][row, member, *rest]} in row {rows.start + row}. Scores "
+                "must be finite; ensemblelab.to_logits converts probabilities that include zeros."
+            )
+
+
+def as_scores(scores: ArrayLike, axes: tuple[str, ...] = ("examples", "members", "classes")) -> Floats:
+    array = np.asarray(scores)
+    if array.ndim != len(axes) or 0 in array.shape or array.dtype.kind not in "fiub":
+        raise InputError(f"Scores must be numbers of shape ({', '.join(axes)}); got {array.dtype} {array.shape}.")
+    return array if array.dtype.kind == "f" else array.astype(np.float64)
+
+
+def given_weights(weights: ArrayLike | None, members: int) -> Floats:
+    """Equal weights, or the user's, scaled to sum to 1."""
+    array = np.ones(members) if weights is None else np.asarray(weights, dtype=np.float64)
+    if array.shape != (members,) or not np.isfinite(array).all() or array.min() < 0 or array.sum() == 0:
+        raise InputError(f"weights must be {members} non-negative numbers, not all zero; got {weights!r}.")
+    return array / array.sum()
+
+
+def encode_labels(labels: ArrayLike, shape: tuple[int, ...]) -> tuple[NDArray[Any], Integers]:
+    """Labels from 0 to K − 1 name columns directly. Others must all occur, and map to the columns in sorted order."""
+    y, classes = np.asarray(labels), shape[2]
+    if y.shape != shape[:1]:
+        raise InputError(f"Scores of shape {shape}, read as (examples, members, classes), got labels of {y.shape}.")
+    if classes < 2:
+        raise InputError("Scores need a column for each class: stack zeros beside a binary model's log-odds.")
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        raise InputError(f"The label in row {np.argmin(np.isfinite(y))} is not finite.")
+    names, codes = np.unique(y, return_inverse=True)
+    if y.dtype.kind in "iuf" and np.isin(names, np.arange(classes)).all():
+        return np.arange(classes), y.astype(np.intp)
+    if len(names) != classes:
+        raise InputError(f"Labels must be 0 to {classes - 1}, or {classes} distinct names; got {names[:12].tolist()}.")
+    return names, codes
+
+
+def stored(state: State, field: str, shape: tuple[int | None, ...]) -> Floats:
+    """One field of a stored state, as finite numbers of this shape. None admits any length."""
+    try:
+        array = np.array(state[field], dtype=np.float64)
+    except KeyError:
+        raise InputError(f"{field} is missing") from None
+    except (TypeError, ValueError):
+        raise InputError(f"{field} is not a rectangular array of numbers") from None
+    if (
+        array.ndim != len(shape)
+        or not array.size
+        or any(n not in (None, m) for n, m in zip(shape, array.shape, strict=True))
+    ):
+        raise InputError(f"the {field} do not suit its members and classes: their shape is {array.shape}, not {shape}")
+    require(bool(np.isfinite(array).all()), field, "finite")
+    return array
+
+
+def stored_shares(state: State, members: int) -> Floats:
+    weights = stored(state, "weights", (members,))
+    require(weights.min() >= -1e-9 and abs(weights.sum() - 1) < 1e-3, "weights", "non-negative, and sum to 1")
+    return weights
+
+
+def require(holds: bool, field: str, rule: str) -> None:
+    if not holds:
+        raise InputError(f"{field} must be {rule}")

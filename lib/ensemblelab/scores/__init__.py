@@ -1,0 +1,1 @@
+"""What scores are: tasks, kinds, schemas and problems, and the score library."""

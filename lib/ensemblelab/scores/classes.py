@@ -1,0 +1,123 @@
+"""The classes of a task, and which column or label means which."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from ensemblelab.errors import InputError, listed
+from ensemblelab.scores.arrays import Integers, Texts
+
+INTEGER = re.compile(r"[-+]?\d+")
+GIVE_ORDER = "List the classes in the columns' order with --classes."
+
+
+def exact(name: str) -> str:
+    number = re.fullmatch(r"([-+]?\d+)(\.0+)?", name := name.strip())
+    return str(int(number[1])) if number else name
+
+
+def folded(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", exact(name).casefold())
+
+
+def affixes(columns: Sequence[str]) -> tuple[str, str]:
+    """What all the names start and end with, up to a separator or a digit: "prob_" of prob_cat and prob_cow."""
+    start, end = os.path.commonprefix(columns), os.path.commonprefix([name[::-1] for name in columns])[::-1]  # noqa: RUF071
+    numbered = re.match(r"\D*", start)
+    if not (numbered and all(re.match(r"\d", name[numbered.end() :]) for name in columns)):
+        numbered = re.match(r"(.*[\W_])?", start)
+    suffix = re.search(r"([\W_].*)?$", end)
+    return numbered[0] if numbered else "", suffix[0] if suffix else ""
+
+
+def spellings(columns: Sequence[str]) -> list[list[str]]:
+    """The column names as they stand, and without their shared prefix and suffix."""
+    prefix, suffix = affixes([name.casefold() for name in columns])
+    return [list(columns), [name[len(prefix) : len(name) - len(suffix)] for name in columns]]
+
+
+def numbering(columns: Sequence[str] | None) -> list[int] | None:
+    """The columns' order if their names only count them, from 0 or from 1."""
+    names = spellings(columns)[1] if columns else []
+    if not names or not all(map(INTEGER.fullmatch, names)):
+        return None
+    numbers = np.array([int(name) for name in names])
+    counts = numbers.min() in (0, 1) and np.array_equal(np.sort(numbers) - numbers.min(), np.arange(len(numbers)))
+    return numbers.argsort().tolist() if counts else None
+
+
+class Titled(Protocol):
+    """A block of scores, as far as its columns' names go."""
+
+    @property
+    def origin(self) -> str: ...
+    @property
+    def columns(self) -> list[str] | None: ...
+    @property
+    def width(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: list[str]
+    ordered: bool = True  # whether unnamed columns may be taken to follow `names`
+
+    @property
+    def key(self) -> Callable[[str], str]:
+        """Letter case is ignored, unless it is all that tells two classes apart."""
+        return folded if len(set(map(folded, self.names))) == len(self.names) else exact
+
+    def encode(self, cells: Texts, place: Callable[[int], str]) -> Integers:
+        """Class names, or numbers that count the classes from 0, as positions in `names`."""
+        codes, distinct = pd.factorize(cells)
+        key = self.key
+        lookup = {key(name): position for position, name in enumerate(self.names)}
+        if not any(map(INTEGER.fullmatch, self.names)) and all(INTEGER.fullmatch(exact(cell)) for cell in distinct):
+            self.require_order(place(0))
+            lookup = {str(position): position for position in range(len(self.names))}
+        positions = np.array([lookup.get(key(cell), -1) for cell in distinct])[codes]
+        if positions.min() < 0:
+            at = int(positions.argmin())
+            raise InputError(
+                f"{place(at)}: {cells[at]!r} is not one of the classes ({listed(self.names)}). "
+                "Correct it or the scores' columns, or list the classes with --classes."
+            )
+        return positions
+
+    def require_order(self, origin: str) -> None:
+        if not self.ordered:
+            raise InputError(f"{origin} does not name its classes, and their order is ambiguous. {GIVE_ORDER}")
+
+    def columns_of(self, source: Titled) -> tuple[list[int] | slice, str]:
+        """Which of the source's columns holds each class, and how that was decided."""
+        key = self.key
+        wanted = [key(name) for name in self.names]
+        for spelling in spellings(source.columns) if source.columns else []:
+            positions = {key(name): position for position, name in enumerate(spelling)}
+            if len(spelling) == len(wanted) and set(positions) == set(wanted):
+                return [positions[name] for name in wanted], "by name"
+        order = numbering(source.columns)
+        if source.width != len(wanted) or (source.columns and order is None):
+            has = f"the columns {listed(source.columns)}" if source.columns else f"{source.width} columns"
+            raise InputError(
+                f"{source.origin} has {has}, but the classes are {listed(self.names)}. "
+                "Give it one column for each class, or list the classes with --classes."
+            )
+        self.require_order(source.origin)
+        return order or slice(None), f"by {'number' if order else 'position'} ({listed(self.names, 4)})"
+
+    def positive(self, source: Titled) -> tuple[int, str]:
+        """The class that a binary model's one column scores: the one in its name, or else the second."""
+        title = self.key(source.columns[0]) if source.columns else ""
+        for position in 1, 0:
+            name = re.escape(self.key(self.names[position]))
+            prefix = r"(p|probs?|proba|probability|logit|score|pred|is|class)\W*"
+            if title != "0" and re.fullmatch(f"({prefix})?{name}\\W*(prob|proba|probability|score|logit)?", title):
+                return position, f"for {self.names[position]}, by name"
+        self.require_order(source.origin)
+        return 1, f"for {self.names[1]}, the second class"

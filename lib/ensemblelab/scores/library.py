@@ -1,0 +1,103 @@
+"""A score library in memory: where every table and figure starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ensemblelab.errors import InputError
+from ensemblelab.scores import store
+
+DATA = Path(__file__).parents[1] / "data"
+
+
+@dataclass(frozen=True)
+class ScoreLibrary:
+    """Every member's logits on named splits, with the labels. `load_library` makes one.
+
+    Attributes
+    ----------
+    names : list of str
+        The members.
+    profile : str
+        The set of recipes that trained them.
+    """
+
+    index: store.Index
+    members: dict[str, store.StoredMember]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.members)
+
+    @property
+    def profile(self) -> str:
+        return self.index.profile
+
+    def labels(self, split: str) -> NDArray[np.int64]:
+        """The class number of each example in this split."""
+        if split not in self.index.labels:
+            raise InputError(
+                f"The {self.profile} library has no split {split!r}; it has {', '.join(self.index.labels)}."
+            )
+        return self.index.labels[split]
+
+    def member(self, name: str) -> store.StoredMember:
+        """One member as it is stored."""
+        if name not in self.members:
+            raise InputError(f"The {self.profile} library has no member {name!r}. Is it the right library?")
+        return self.members[name]
+
+    def record(self, name: str) -> dict[str, Any]:
+        """How a member was made: its recipe, curve, cost and hardware."""
+        return self.member(name).record
+
+    def logits(self, split: str, names: Sequence[str] | None = None) -> NDArray[np.float64]:
+        """(examples, members, classes)"""
+        chosen = self.names if names is None else names
+        if lacking := [name for name in chosen if split not in self.member(name).logits]:
+            raise InputError(f"{lacking[0]} of the {self.profile} library was not scored on {split!r}.")
+        return np.stack([self.members[name].logits[split] for name in chosen], axis=1).astype(np.float64)
+
+    def right(self, split: str, names: Sequence[str] | None = None) -> NDArray[np.bool_]:
+        """(examples, members): whether each member classifies each example correctly."""
+        return np.asarray(self.logits(split, names).argmax(2) == self.labels(split)[:, None])
+
+
+def is_complete(folder: Path) -> bool:
+    has_index = (folder / store.INDEX).exists()
+    return has_index and all(store.member_path(folder, name).exists() for name in store.read_index(folder).members)
+
+
+def default_profile() -> str:
+    """The shipped library that is nearest to the paper's, among those that are complete."""
+    return next((name for name in ("paper", "short") if is_complete(DATA / name)), "quick")
+
+
+def load_library(folder: str | Path | None = None, shipped: str | None = None) -> ScoreLibrary:
+    """Read and check a score library.
+
+    Parameters
+    ----------
+    folder : str or Path, optional
+        One that `ensemblelab train` wrote.
+    shipped : str, optional
+        Without `folder`, the name of a shipped library. The default is the first of "paper", "short" and "quick"
+        that has all its members.
+
+    Returns
+    -------
+    ScoreLibrary
+
+    Examples
+    --------
+    >>> load_library(shipped="quick").logits("test").shape
+    (10000, 26, 10)
+    """
+    if not folder:
+        folder = DATA / (shipped or default_profile())
+    index = store.read_index(Path(folder))
+    return ScoreLibrary(index, {name: store.read_member(Path(folder), name, index) for name in index.members})

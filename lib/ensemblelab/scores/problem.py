@@ -1,0 +1,85 @@
+"""Members, labels, folds and groups, aligned and ready to combine."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ensemblelab.scores.arrays import Floats, Integers, Texts
+from ensemblelab.scores.classes import Classes
+from ensemblelab.scores.task import Task, task_named
+
+
+@dataclass(frozen=True)
+class MemberSchema:
+    name: str
+    kind: str  # one of kinds.KINDS, "values" for regression, or empty until it has been detected
+    declared: bool = False  # by the user, so that the scores' looks are not held against it
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where a member's scores came from, and how they were read."""
+
+    name: str
+    file: str
+    kind: str
+    rows: str
+    classes: str
+    ignored: list[str]
+
+
+@dataclass(frozen=True)
+class Rows:
+    origin: str
+    numbers: Integers  # as messages quote them
+    unit: str = "row"
+    ids: Texts | None = None
+    id_name: str = ""  # empty for an index without a name
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def place(self, position: int) -> str:
+        suffix = f" ({self.id_name} {self.ids[position]!r})" if self.id_name and self.ids is not None else ""
+        return f"{self.origin}, {self.unit} {self.numbers[position]}{suffix}"
+
+    @property
+    def only_counts(self) -> bool:
+        """Whether the ids are just an index from 0 or 1, which says nothing but the position."""
+        if self.ids is None or self.id_name or self.ids[0] not in ("0", "1"):
+            return False
+        return bool((self.ids == (np.arange(len(self)) + int(self.ids[0])).astype(str)).all())
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What later files must match."""
+
+    task: Task
+    classes: Classes  # or the labels of a multi-label task; none for regression
+    members: list[MemberSchema]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "task", task_named(self.task))  # a plain name will do
+
+    @property
+    def names(self) -> list[str]:
+        return [member.name for member in self.members]
+
+
+@dataclass(frozen=True)
+class Problem:
+    schema: Schema
+    scores: Floats  # (examples, members, classes or labels) logits, or (examples, members) for regression
+    labels: NDArray[Any]  # empty if unknown
+    rows: Rows
+    readings: list[Provenance]
+    notes: list[str] = field(default_factory=list)
+    folds: Texts | None = None
+    groups: Texts | None = None
+
+    def output_of(self, member: int, rows: slice = slice(None)) -> Floats:
+        """A member's own probabilities, or numbers."""
+        return self.schema.task.output(self.scores[rows, member])

@@ -1,0 +1,124 @@
+"""A score library on disk. docs/score-library.md describes the format."""
+
+import hashlib
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ensemblelab.errors import InputError
+from ensemblelab.files import atomic
+
+FORMAT, VERSION = "ensemblelab-scores", 1
+INDEX = "library.npz"
+
+
+@dataclass(frozen=True)
+class Index:
+    """What a library should hold: its members' recipe digests, and each split's labels."""
+
+    profile: str
+    dataset: str
+    classes: list[str]
+    members: dict[str, str]
+    labels: dict[str, NDArray[np.int64]]
+
+
+@dataclass(frozen=True)
+class StoredMember:
+    record: dict[str, Any]
+    logits: dict[str, NDArray[np.float16]]  # split -> (examples, classes)
+    sample: NDArray[np.float32] | None = None  # the weight of each training image, where they are unequal
+
+
+def checksum(*arrays: NDArray[Any]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:16]
+
+
+def label_checksum(labels: NDArray[np.integer]) -> str:
+    return checksum(labels.astype("<i8"))
+
+
+def member_path(folder: Path, name: str) -> Path:
+    return folder / "members" / f"{name}.npz"
+
+
+def _write(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    text = json.dumps({"format": FORMAT, "version": VERSION, **header}, allow_nan=False)
+    with atomic(path) as scratch:
+        np.savez_compressed(scratch, header=np.array(text.encode()), **arrays)
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            arrays = dict(archive)
+        header = json.loads(arrays.pop("header").item())
+        kind, version = header.pop("format"), header.pop("version")
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing. Restore it, or make it with `ensemblelab train`.") from None
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is truncated or damaged ({error}). Restore it, or train it again.") from None
+    if (kind, version) != (FORMAT, VERSION):
+        raise InputError(f"{path} is {kind} version {version}; this release reads {FORMAT} {VERSION}. Upgrade it.")
+    return header, arrays
+
+
+def _under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+
+
+def write_index(folder: Path, index: Index) -> None:
+    header = {key: value for key, value in vars(index).items() if key != "labels"}
+    _write(folder / INDEX, header, {f"labels.{split}": labels for split, labels in index.labels.items()})
+
+
+def read_index(folder: Path) -> Index:
+    header, arrays = _read(folder / INDEX)
+    try:
+        return Index(**header, labels=_under("labels.", arrays))
+    except TypeError:
+        raise InputError(f"{folder / INDEX} is not a library's index. Restore it.") from None
+
+
+def write_member(folder: Path, member: StoredMember) -> None:
+    arrays: dict[str, Any] = {f"logits.{split}": logits for split, logits in member.logits.items()}
+    if member.sample is not None:
+        arrays["sample"] = member.sample
+    _write(member_path(folder, member.record["name"]), member.record, arrays)
+
+
+def read_member(folder: Path, name: str, index: Index) -> StoredMember:
+    """Read one member, and check that it is the one that the index describes."""
+    path = member_path(folder, name)
+    record, arrays = _read(path)
+    member = StoredMember(record, _under("logits.", arrays), arrays.get("sample"))
+    if problem := _mismatch(member, name, index):
+        raise InputError(f"{path} does not match its library: {problem}. Restore it, or train it again.")
+    return member
+
+
+def _mismatch(member: StoredMember, name: str, index: Index) -> str | None:
+    record = member.record
+    if record.get("name") != name:
+        return f"it holds {record.get('name')!r}"
+    if record["recipe_digest"] != index.members[name]:
+        return "another recipe made it"
+    for split, expected in record["labels"].items():
+        if split not in index.labels or label_checksum(index.labels[split]) != expected:
+            return f"it was scored on another {split!r} split"
+        shape = len(index.labels[split]), len(index.classes)
+        if split not in member.logits or member.logits[split].shape != shape:
+            return f"its {split!r} logits do not have the shape {shape}"
+        if not np.isfinite(member.logits[split]).all():
+            return f"its {split!r} logits are not all finite"
+    return None

@@ -1,0 +1,90 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import softmax
+from sklearn import metrics as sk
+
+from ensemblelab.stats import calibration, diversity, intervals, metrics
+from synthetic import library
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_metrics_agree_with_scikit_learn_on_a_resample(classes):
+    logits, y = library(classes=classes)
+    p, w = softmax(logits[:, 0].round(), 1), np.random.default_rng(1).integers(3, size=len(y)).astype(float)
+    expected = {
+        "accuracy": sk.accuracy_score(y, p.argmax(1), sample_weight=w),
+        "nll": sk.log_loss(y, p, sample_weight=w),
+        "brier": sum(sk.brier_score_loss(y == k, p[:, k], sample_weight=w) for k in range(classes == 2, classes)),
+        "auc": np.mean([sk.roc_auc_score(y == k, p[:, k], sample_weight=w) for k in range(classes == 2, classes)]),
+        "macro-f1": sk.f1_score(y, p.argmax(1), average="macro", sample_weight=w),
+    }
+    assert {name: m.prepare(y, p)(w) for name, m in metrics.CLASSIFICATION_METRICS.items()} == pytest.approx(expected)
+
+
+def test_multilabel_metrics_skip_masked_labels():
+    random = np.random.default_rng(0)
+    y, p = random.choice([0, 1, np.nan], (200, 3)), random.random((200, 3))
+    known = [(truth[truth >= 0], scores[truth >= 0]) for truth, scores in zip(y.T, p.T, strict=True)]
+    theirs = {"auc": sk.roc_auc_score, "nll": sk.log_loss, "macro-f1": lambda t, s: sk.f1_score(t, s > 0.5)}
+    for name, function in theirs.items():
+        assert metrics.MULTILABEL_METRICS[name](y, p) == pytest.approx(np.mean([function(*pair) for pair in known]))
+
+
+def test_calibration_error_by_hand():
+    p = np.array([[0.9, 0.1]] * 4 + [[0.35, 0.65]] * 2)
+    assert calibration.calibration_error(np.array([0, 0, 0, 1, 1, 1]), p) == pytest.approx((4 * 0.15 + 2 * 0.35) / 6)
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(52, 41), (0, 6), (3, 3), (300, 1)])
+def test_mcnemar_and_wilson_agree_with_scipy(wins, losses):
+    first, theirs = np.arange(wins + losses) < wins, stats.binomtest(wins, wins + losses)
+    assert intervals.mcnemar(first, ~first) == pytest.approx(theirs.pvalue)
+    assert intervals.proportion(first)[1:] == pytest.approx(tuple(theirs.proportion_ci(method="wilson")))
+
+
+def outcomes(random, examples, only_first, only_second):
+    cell = random.choice(4, examples, p=[only_first, only_second, 0.8, 0.2 - only_first - only_second])
+    return (cell == 0) | (cell == 2), (cell == 1) | (cell == 2)
+
+
+@pytest.mark.parametrize(
+    ("examples", "first", "second"), [(10_000, 0.005, 0.004), (2000, 0.06, 0.02), (300, 0.02, 0.01)]
+)
+def test_paired_intervals_cover_at_their_stated_rate(examples, first, second):
+    random = np.random.default_rng(0)
+    drawn = [intervals.paired(*outcomes(random, examples, first, second)) for _ in range(2000)]
+    assert 0.935 < np.mean([low <= first - second <= high for _, low, high in drawn]) < 0.975
+
+
+def test_the_bootstrap_covers_when_rows_come_in_groups():
+    random, groups, covered, naive = np.random.default_rng(0), np.repeat(np.arange(30), 10), [], []
+    counts = np.array(list(intervals.resample_counts(groups, 200, seed=0)))
+    for _ in range(1500):
+        values = random.normal(size=30)[groups] + random.normal(size=300)
+        _, low, high = intervals.bootstrap(values.mean(), counts @ values / 300, 30)
+        covered.append(low <= 0 <= high)
+        naive.append(np.prod(intervals.mean(values)[1:]) <= 0)
+    assert 0.93 < np.mean(covered) < 0.97
+    assert np.mean(naive) < 0.7
+
+
+@pytest.mark.parametrize("members", range(1, 7))
+def test_independent_errors_agree_with_enumeration(members):
+    plurality = majority = 0
+    for votes in product(range(4), repeat=members):
+        chance, counts = np.prod([0.1 if vote else 0.7 for vote in votes]), np.bincount(votes, minlength=4)
+        plurality += chance * (counts[0] == counts.max()) / (counts == counts.max()).sum()
+        majority += chance * np.heaviside(counts[0] - members / 2, 0.5)
+    assert diversity.independent_plurality_error(0.3, members, 4) == pytest.approx(1 - plurality)
+    assert diversity.independent_majority_error(0.3, members) == pytest.approx(1 - majority)
+
+
+def test_pairwise_diversity():
+    logits, labels = library(members=2)
+    right = logits.argmax(2) == labels[:, None]
+    row, odds = diversity.pairwise_diversity(right).iloc[0], stats.fisher_exact(sk.confusion_matrix(*right.T))[0]
+    assert row["q"] == pytest.approx((odds - 1) / (odds + 1))
+    assert row["correlation"] == pytest.approx(np.corrcoef(right.T)[0, 1])

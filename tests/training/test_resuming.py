@@ -1,0 +1,148 @@
+"""Real processes, really killed."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import ensemblelab as el
+import tiny
+from ensemblelab.training.launcher import train
+from ensemblelab.training.slurm import Slurm
+
+pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def on_the_cpu():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        patch.setenv("PYTHONPATH", os.pathsep.join(map(str, Path(__file__).parents[:2])))
+        yield
+
+
+def launch(folder):
+    command = [sys.executable, tiny.__file__, folder]
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
+    )
+
+
+def finish(process):
+    printed = process.communicate(timeout=600)[0]
+    assert process.returncode == 0, printed
+    return printed
+
+
+def wait_for(path):
+    deadline = time.time() + 300
+    while not path.exists():
+        assert time.time() < deadline, f"{path} never appeared"
+        time.sleep(0.01)
+
+
+def bits(folder):
+    library = el.load_library(folder)
+    curves = [library.record(name)["curve"]["training_loss"] for name in library.names]
+    return library.logits("validation").tobytes(), library.logits("test").tobytes(), curves
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    finish(launch(folder))
+    return bits(folder)
+
+
+@pytest.fixture(scope="module")
+def killed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("killed")
+    process = launch(folder)
+    wait_for(folder / "work/resnet.previous.npz")
+    process.kill()  # the launcher alone: its workers must follow it
+    process.communicate(timeout=60)
+    assert not (folder / "members/resnet.npz").exists()
+    return folder
+
+
+def test_a_killed_run_resumes_to_the_same_bits(unbroken, killed, tmp_path):
+    early = shutil.copytree(killed, tmp_path / "out") / "members/resnet-epoch10.npz"
+    before = early.stat().st_ino
+    finish(launch(tmp_path / "out"))
+    assert bits(tmp_path / "out") == unbroken
+    assert early.stat().st_ino == before  # so it did not start again
+
+
+def test_a_truncated_checkpoint_gives_the_same_bits(unbroken, killed, tmp_path):
+    shutil.copytree(killed, tmp_path / "out")
+    os.truncate(min((tmp_path / "out/work").glob("resnet.[cp]*.npz")), 1000)
+    assert "is damaged" in finish(launch(tmp_path / "out"))
+    assert bits(tmp_path / "out") == unbroken
+
+
+def test_two_processes_on_one_folder(unbroken, tmp_path):
+    printed = "".join(map(finish, [launch(tmp_path), launch(tmp_path)]))
+    assert bits(tmp_path) == unbroken
+    assert printed.count("finished, validation") == len(tiny.SLOW)
+
+
+def dies_once(root):
+    with suppress(FileNotFoundError):
+        if os.getpid() != int((root / "launcher").read_text()):
+            (root / "launcher").unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+    return tiny.digits()
+
+
+def test_a_killed_worker_costs_only_its_own_run(tmp_path):
+    (tmp_path / "launcher").write_text(str(os.getpid()))
+    settings = replace(tiny.SETTINGS, data=tmp_path, load=dies_once)
+    outcome = train("tiny", [tiny.RESNET, tiny.NIN], tmp_path, settings, at_once=1)
+    assert list(outcome.failures) == outcome.unfinished == ["nin"]
+
+
+def test_a_deadline_stops_at_a_checkpoint(tmp_path):
+    from ensemblelab.training.hardware import Speed
+    from ensemblelab.training.loop import Run
+    from ensemblelab.training.worker import device_data
+    from ensemblelab.training.workspace import Workspace
+
+    data = device_data(tiny.digits, tmp_path, "cpu")
+    workspace = Workspace.create(tmp_path, "tiny", [tiny.RESNET], data.source)
+    assert not Run(tiny.RESNET, data, workspace, Speed()).train(deadline=0)
+    assert len(Run(tiny.RESNET, data, workspace, Speed()).curve) == 1
+    assert Run(replace(tiny.RESNET, rate=0.2), data, workspace, Speed()).curve == []
+
+
+def slurm_is_up():
+    return shutil.which("sinfo") and os.environ.get("SLURM_CONF") and subprocess.run(["sinfo"]).returncode == 0
+
+
+def test_slurm_requeues_a_preempted_job_from_its_checkpoint(tmp_path):
+    if not slurm_is_up():
+        pytest.skip("needs a running Slurm: see scripts/local-slurm")
+    from concurrent.futures import ThreadPoolExecutor
+
+    recipes = [replace(tiny.RESNET, epochs=40, checkpoints=(5,)), tiny.NIN]
+    cluster, early = Slurm("local", minutes=10, gpus=0, cpus=1), tmp_path / "slurm/members/resnet-epoch5.npz"
+    with ThreadPoolExecutor() as pool:
+        outcome = pool.submit(train, "tiny", recipes, tmp_path / "slurm", tiny.SETTINGS, slurm=cluster)
+        wait_for(tmp_path / "slurm/work/resnet.previous.npz")
+        before = early.stat().st_ino
+        job = next((tmp_path / "slurm/work/slurm").glob("*_1_submitted.pkl")).name.removesuffix("_submitted.pkl")
+        subprocess.run(["scancel", "--signal=USR2", job], check=True)  # what Slurm sends before it pre-empts
+        while not outcome.done():  # a requeued job would otherwise wait two minutes
+            subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], capture_output=True)
+            time.sleep(1)
+    assert (outcome.result().failures, outcome.result().unfinished) == ({}, [])
+    assert "Requeued job" in (tmp_path / f"slurm/work/slurm/{job}_0_log.out").read_text()
+    assert early.stat().st_ino == before
+    train("tiny", recipes, tmp_path / "local", tiny.SETTINGS, at_once=os.cpu_count())
+    assert bits(tmp_path / "slurm") == bits(tmp_path / "local")
