@@ -10,11 +10,11 @@ from PIL import Image, ImageFilter
 Pixels = NDArray[np.uint8]  # one image, (height, width, channels)
 
 # Set on validation images; docs/score-library.md gives what each costs. Stored scores depend on these values.
-NOISE = 10.0  # standard deviation, in levels of 255
+NOISE = 8.0  # standard deviation, in levels of 255
 BLUR = 0.7  # standard deviation, in pixels
 CONTRAST = 0.4  # what remains of each pixel's distance from the image's mean
-JPEG_QUALITY = 30
-PIXELATION = 0.7  # what remains of each side
+JPEG_QUALITY = 45
+PIXELATION = 0.85  # what remains of each side
 
 
 def _through_pillow(pixels: Pixels, change: Callable[[Image.Image], Image.Image]) -> Pixels:
