@@ -36,6 +36,7 @@ dependencies:
   # lab
   - jupyterlab>=4.2
   # test
+  - distributed>=2024.8
   - import-linter>=2.1
   - mypy>=1.15
   - nbval>=0.11

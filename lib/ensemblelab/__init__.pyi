@@ -1,4 +1,6 @@
 from .combine.comparison import compare as compare
+from .combine.estimators import SuperLearnerClassifier as SuperLearnerClassifier
+from .combine.estimators import SuperLearnerRegressor as SuperLearnerRegressor
 from .combine.fitted import Ensemble as Ensemble
 from .combine.results import Comparison as Comparison
 from .ensembles.averaging import Average as Average
@@ -10,7 +12,9 @@ from .ensembles.regression import RegressionEnsemble as RegressionEnsemble
 from .ensembles.selection import BayesOptimal as BayesOptimal
 from .ensembles.selection import DiscreteSuperLearner as DiscreteSuperLearner
 from .ensembles.selection import GreedySelection as GreedySelection
+from .ensembles.selection import TopAverage as TopAverage
 from .ensembles.stacking import ClassWeights as ClassWeights
+from .ensembles.stacking import InterceptSuperLearner as InterceptSuperLearner
 from .ensembles.stacking import LogisticStacking as LogisticStacking
 from .ensembles.super_learner import SuperLearner as SuperLearner
 from .ensembles.voting import Vote as Vote

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ensemblelab.readers.sheet import Sheet
+from ensemblelab.readers.tables import Context, Source, from_table
 from ensemblelab.scores.arrays import Array
 from ensemblelab.scores.task import task_named
 
@@ -25,3 +27,7 @@ def plain_average(task: str) -> str:
 
 def errors_of(task: str, labels: Array, predicted: Array) -> float:
     return task_named(task).error(labels, predicted)
+
+
+def from_sheet(name: str, sheet: Sheet, context: Context) -> Source:
+    return from_table(name, sheet, context)[0]

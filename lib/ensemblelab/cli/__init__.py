@@ -1,12 +1,12 @@
 """The command line. Each command imports what it needs when it runs."""
 
 import argparse
-import os
 import sys
 import warnings
 from collections.abc import Sequence
 
 from ensemblelab.cli import models, study
+from ensemblelab.cli.console import say, silence
 from ensemblelab.errors import InputError
 
 
@@ -20,14 +20,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             return int(options.run(options) or 0)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except (InputError, OSError) as error:
-        print(f"ensemblelab: {error}", file=sys.stderr)
-        return 2
+        silence(sys.stdout)
+        return 141  # as if by SIGPIPE
+    except InputError as error:
+        say(f"ensemblelab: {error}")
+    except OSError as error:
+        say(f"ensemblelab: {error if error.filename else error.strerror or error}")
+    except MemoryError:
+        say("ensemblelab: out of memory. Use fewer rows or members.")
     except KeyboardInterrupt:
-        print("ensemblelab: interrupted", file=sys.stderr)
+        say("ensemblelab: interrupted")
         return 130
+    return 2

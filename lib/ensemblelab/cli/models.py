@@ -1,16 +1,22 @@
 """compare, fit and predict: the commands for a user's own models."""
 
-import sys
+import shlex
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ensemblelab.errors import InputError
-from ensemblelab.files import write_csv
+from ensemblelab.cli.console import deliver, say
+from ensemblelab.errors import InputError, listed
+from ensemblelab.files import is_standard_output, write_csv
 from ensemblelab.readers.options import ALL, Options
 from ensemblelab.scores.task import TASKS
 
 FILES = "score files (CSV, Parquet, .npy, .npz, .safetensors), folders of them, or NAME=FILE"
+METRICS = (
+    "accuracy, nll, brier, auc, average-precision, balanced-accuracy, f1, macro-f1, mcc or qwk; for regression mse, "
+    "rmse, mae, rmsle, r2 or qwk; or a scikit-learn scorer's name"
+)
 
 
 def names(text: str) -> list[str]:
@@ -34,44 +40,81 @@ def add_reading(parser: ArgumentParser, labelled: bool) -> None:
     group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help=". or ,")
 
 
+def add_goal(parser: ArgumentParser) -> None:
+    """What `compare` and `fit` share, so that the one stores what the other recommends."""
+    parser.add_argument("--metric", metavar="NAME", help=METRICS)
+    parser.add_argument("--weights", "--sample-weight", metavar="COLUMN|FILE", help="how much each row counts")
+    parser.add_argument("--max-members", type=int, metavar="N", help="use no more members than this")
+    parser.add_argument("--costs", metavar="FILE", help="two columns: each member's name, and its cost to serve")
+    parser.add_argument("--budget", type=float, metavar="B", help="the most that the members' costs may add up to")
+    group = parser.add_argument_group("how the recommendation is made")
+    group.add_argument("--methods", type=names, metavar="A,B,...", help="only these, beside the plain average")
+    group.add_argument("--folds", metavar="N|COLUMN|FILE", help="default: the labels' fold column, or 5")
+    group.add_argument("--groups", metavar="COLUMN|FILE", help="rows that belong together, such as a patient's")
+    group.add_argument("--seed", type=int, default=0, help="for folds and resamples")
+
+
 def add_commands(commands: Any) -> None:
     parser = commands.add_parser("compare", help="rank your models and the ways to combine them")
     add_reading(parser, labelled=True)
+    add_goal(parser)
     parser.add_argument("--test", nargs="+", metavar="FILE", help="the same members' scores on a test set")
     parser.add_argument("--test-labels", metavar="FILE")
-    parser.add_argument("--metric", help="accuracy, nll, brier, auc or macro-f1; mse or mae for regression")
-    parser.add_argument("--methods", type=names, metavar="A,B,...", help="only these, beside the plain average")
-    parser.add_argument("--folds", metavar="N|COLUMN|FILE", help="default: the labels' fold column, or 5")
-    parser.add_argument("--groups", metavar="COLUMN|FILE", help="rows that belong together, such as a patient's")
     parser.add_argument("--test-groups", metavar="COLUMN|FILE", help="default: the --groups column")
-    parser.add_argument("--seed", type=int, default=0, help="for folds and resamples")
+    parser.add_argument("--test-weights", metavar="COLUMN|FILE", help="default: the --weights column")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     parser.add_argument("--report", type=Path, metavar="FILE.html", help="also write a page with plots")
     parser.set_defaults(run=run_compare)
 
     parser = commands.add_parser("fit", help="fit one method, and store it")
     add_reading(parser, labelled=True)
-    parser.add_argument("--method", default="super-learner", metavar="NAME", help="as compare names it (%(default)s)")
-    parser.add_argument("--groups", metavar="COLUMN", help="a column that is neither an id nor a score")
+    choices = "as compare names it, or recommended (%(default)s)"
+    parser.add_argument("--method", default="super-learner", metavar="NAME", help=choices)
+    add_goal(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="ensemble.json")
     parser.set_defaults(run=run_fit)
 
     parser = commands.add_parser("predict", help="apply a stored ensemble to new scores")
     parser.add_argument("ensemble", type=Path, metavar="ensemble.json")
     add_reading(parser, labelled=False)
-    parser.add_argument("--groups", metavar="COLUMN", help="a column that is neither an id nor a score")
+    for flag in "--groups", "--weights":
+        parser.add_argument(flag, metavar="COLUMN", help="a column that is neither an id nor a score")
+    parser.add_argument("--like", metavar="sample_submission.csv", help="take this file's columns, ids and order")
     parser.add_argument("--out", type=Path, required=True, metavar="predictions.csv")
     parser.set_defaults(run=run_predict)
+
+
+def goal_of(arguments: Namespace) -> dict[str, Any]:
+    folds = arguments.folds
+    return {key: getattr(arguments, key) for key in ("metric", "max_members", "costs", "budget", "methods")} | {
+        "folds": int(folds) if folds and folds.isdecimal() else folds,
+        "seed": abs(arguments.seed),
+        "progress": True,
+    }
+
+
+def fit_command(arguments: Namespace) -> str:
+    """The command that stores what this `compare` recommends."""
+    shared = ArgumentParser()
+    add_reading(shared, labelled=True)
+    add_goal(shared)
+    words = ["ensemblelab", "fit", *arguments.files]
+    for key, default in vars(shared.parse_args(["FILE"])).items():
+        value = getattr(arguments, key)
+        if key != "files" and value != default:
+            for item in value if key == "kind" else [",".join(value) if isinstance(value, list) else str(value)]:
+                flag = "--" + key.replace("_", "-")
+                words += [f"{flag}={item}"] if item.startswith("-") else [flag, item]
+    return shlex.join([*words, "--method", "recommended", "--out", "ensemble.json"])
 
 
 def reading_options(arguments: Namespace) -> Options:
     given = vars(arguments)
     kinds = [kind.rpartition("=") for kind in given.get("kind") or ()]
+    same = "task", "classes", "columns", "member_axis", "decimal", "id_column", "groups", "weights"
+    settings: dict[str, Any] = {key: given.get(key) for key in same}
     return Options(
-        **{
-            key: given.get(key)
-            for key in ("task", "classes", "columns", "member_axis", "decimal", "id_column", "groups")
-        },
+        **settings,
         kinds={name or ALL: kind for name, _, kind in kinds},
         header=None if arguments.header is None else arguments.header == "yes",
         label_columns=arguments.label_column,
@@ -83,6 +126,7 @@ def check_output(path: Path, arguments: Namespace) -> None:
 
     given = vars(arguments)
     others = [given.get(key) for key in ("labels", "test_labels", "ensemble", "folds", "groups", "test_groups")]
+    others += [given.get(key) for key in ("weights", "test_weights", "costs", "like")]
     inputs = [file for _, file in expand([*arguments.files, *(given.get("test") or ())])] + [
         Path(p) for p in others if p
     ]
@@ -95,54 +139,69 @@ def run_compare(arguments: Namespace) -> None:
 
     if arguments.report:
         check_output(arguments.report, arguments)
-    folds = arguments.folds
     comparison = compare(
         arguments.files,
         arguments.labels,
         test_scores=arguments.test,
         test_labels=arguments.test_labels,
-        metric=arguments.metric,
-        methods=arguments.methods,
-        folds=int(folds) if folds and folds.isdecimal() else folds,
+        test_sample_weight=arguments.test_weights,
         test_groups=arguments.test_groups,
         options=reading_options(arguments),
-        seed=abs(arguments.seed),
-        progress=True,
+        **goal_of(arguments),
     )
+    comparison = replace(comparison, command=fit_command(arguments))
     if arguments.report:
         from ensemblelab.display.report import write_report
 
         write_report(comparison, arguments.report)
-    print(comparison.to_json() if arguments.json else comparison)
+    if arguments.json:
+        deliver(comparison.to_json())
+    elif arguments.groups:  # the printed result is the same whether the groups came from a column or from a file
+        deliver(str(replace(comparison, command="")))
+        say(f"To store it:\n  {comparison.command}")
+    else:
+        deliver(str(comparison))
 
 
 def tell(readings: Any, warnings: list[str]) -> None:
     from ensemblelab.combine.results import describe_readings, printable
 
     for line in *(f"Read {line}" for line in describe_readings(readings)), *(f"Warning: {w}" for w in warnings):
-        print(printable(line), file=sys.stderr)
+        say(printable(line))
+
+
+def wrote(path: Path, what: str) -> None:
+    say(f"Wrote {path}: {what}.", aside=is_standard_output(path))
 
 
 def run_fit(arguments: Namespace) -> None:
-    from ensemblelab.combine.diagnostics import diagnose
-    from ensemblelab.combine.fitted import Ensemble
+    from ensemblelab.combine.diagnostics import diagnose, metric_cautions
+    from ensemblelab.combine.fitted import RECOMMENDED, Ensemble
+    from ensemblelab.combine.request import settled
     from ensemblelab.readers.inputs import read_problem
 
     check_output(arguments.out, arguments)
-    problem = read_problem(arguments.files, arguments.labels, reading_options(arguments))
+    goal = goal_of(arguments)
+    options = settled(reading_options(arguments), None, None, goal["folds"], None, None)
+    options = replace(options, fold_column=options.fold_column and arguments.method == RECOMMENDED)
+    problem = read_problem(arguments.files, arguments.labels, options)
     tell(problem.readings, problem.notes + diagnose(problem))
-    ensemble = Ensemble.fit(problem, arguments.method)
+    ensemble = Ensemble.fit(problem, method=arguments.method, **goal)
+    tell([], metric_cautions(problem, ensemble.metric))
     ensemble.save(arguments.out)
-    used = f"{ensemble.model.needed.sum()} of {len(problem.schema.members)} members"
-    print(f"Wrote {arguments.out}: {arguments.method}, using {used}, fitted on {len(problem.rows):,} rows.")
+    used = f"{ensemble.needed.sum()} of {len(problem.schema.members)} members ({listed(ensemble.weights)})"
+    purpose = f" for {ensemble.metric}" if ensemble.metric else ""
+    wrote(arguments.out, f"{ensemble.method}, using {used}, fitted{purpose} on {len(problem.rows):,} rows")
 
 
 def run_predict(arguments: Namespace) -> None:
     from ensemblelab.combine.fitted import Ensemble
+    from ensemblelab.combine.submission import read_sample
 
     check_output(arguments.out, arguments)
-    ensemble = Ensemble.load(arguments.ensemble)
-    problem = ensemble.read(arguments.files, reading_options(arguments))
+    ensemble, options = Ensemble.load(arguments.ensemble), reading_options(arguments)
+    problem = ensemble.read(arguments.files, options)
     tell(problem.readings, problem.notes)
-    write_csv(ensemble.predict(problem), arguments.out)
-    print(f"Wrote {arguments.out}: {len(problem.rows):,} rows.")
+    sample = read_sample(arguments.like, problem.rows, options) if arguments.like else None
+    write_csv(ensemble.predict(problem, sample), arguments.out, **(sample.dialect if sample else {}))
+    wrote(arguments.out, f"{len(problem.rows):,} rows")

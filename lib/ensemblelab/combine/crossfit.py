@@ -1,25 +1,47 @@
 """Predictions for each example from a fit that never saw it."""
 
-import os
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from sklearn.base import clone
 
-from ensemblelab.combine.methods import output
+from ensemblelab.combine.fitting import Fit, Prediction
 from ensemblelab.ensembles.threads import one_blas_thread
 from ensemblelab.scores.arrays import Array, Floats, Integers
+from ensemblelab.stats.folds import Split, splits_of
+
+THREADED = range(100_000, 20_000_000)  # scores. Fewer are too quick to share out, and each fold copies most of them
+
+
+def held_out(splits: Sequence[Split]) -> Integers:
+    """The rows that get a prediction, in order: each as often as it is held out."""
+    return np.sort(np.concatenate([held for _, held in splits]))
+
+
+def out_of_fold(fit_fold: Callable[[int], Fit], scores: Floats, splits: Sequence[Split], threads: bool) -> Prediction:
+    """For the rows of `held_out(splits)`."""
+    positions = np.concatenate([held for _, held in splits]).argsort(kind="stable").argsort()
+    places = np.split(positions, np.cumsum([len(held) for _, held in splits])[:-1])
+    values = np.empty((len(positions), *scores.shape[2:]))
+
+    def predict(fold: int) -> Array | None:
+        values[places[fold]], decisions = fit_fold(fold).predict(scores[splits[fold][1]])
+        return decisions
+
+    with one_blas_thread(), ThreadPoolExecutor(min(5, cpu_count())) as pool:
+        each = pool.map if threads and scores.size in THREADED else map
+        parts = [part for part in each(predict, range(len(splits))) if part is not None]
+    return Prediction(values, np.concatenate(parts)[positions.argsort()] if len(parts) == len(splits) else None)
 
 
 def cross_fit(estimator: Any, scores: Floats, labels: Array, folds: Integers) -> Floats:
     """Out-of-fold probabilities, or numbers, in the input's row order."""
-    held = [folds == fold for fold in np.unique(folds)]
+    splits = splits_of(labels, folds)
 
-    def predict(rows: Array) -> Floats:
-        return output(clone(estimator).fit(scores[~rows], labels[~rows]), scores[rows])
+    def fit_fold(fold: int) -> Fit:
+        return Fit(clone(estimator).fit(scores[splits[fold][0]], labels[splits[fold][0]]))
 
-    # Each fold copies most of the scores, so large ones take turns.
-    with one_blas_thread(), ThreadPoolExecutor(min(5, os.cpu_count() or 1) if scores.size < 5e7 else 1) as pool:
-        parts = list(pool.map(predict, held))
-    return np.concatenate(parts)[np.argsort(np.concatenate([np.flatnonzero(rows) for rows in held]))]
+    return out_of_fold(fit_fold, scores, splits, threads=True).values

@@ -1,15 +1,19 @@
 """Signs that a member's scores are not what their owner thinks."""
 
+import re
 from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
+from ensemblelab.errors import listed
 from ensemblelab.scores.arrays import Array
+from ensemblelab.scores.kinds import ZERO
 from ensemblelab.scores.problem import Problem
 from ensemblelab.scores.task import MULTILABEL
 
-MOST_SCORES = 20_000_000  # beyond this, only evenly spaced rows are examined
+MOST_SCORES = 5_000_000  # beyond this, only evenly spaced rows are examined
+PERFECT = 2e-3  # an error rate, or the share of the variance that is left
 SAMPLE = 2000  # rows that are enough to recognise a duplicate
 
 
@@ -38,30 +42,85 @@ def squashed_twice(p: Array, exclusive: bool) -> str | None:
     return "softmax" if exclusive and inner.min() > -0.01 and inner.max() > 0.5 + 0.5 / classes else None
 
 
+def unfilled_rows(problem: Problem, member: int) -> Array:
+    """Rows left at 0 in an array that cross-validation never filled, as opposed to predicted to be 0."""
+    scores, labels, kind = problem.scores[:, member], problem.labels, problem.schema.members[member].kind
+    first = scores if scores.ndim == 1 else scores[:, -1]
+    if kind in ("values", "logits"):
+        blank = np.flatnonzero(first == 0)
+        blank = blank[~scores[blank].reshape(len(blank), scores[0].size).any(1)]
+    elif kind == "probabilities" and (labels.ndim == 2 or scores.shape[1] == 2) and first.min() < np.log(2 * ZERO):
+        blank = np.flatnonzero(first == first.min())
+    else:
+        return np.arange(0)
+    if len(blank) < 3 or len(blank) == len(first):
+        return np.arange(0)
+    stands_out = len(blank) > 2 * np.unique(np.delete(first, blank), return_counts=True)[1].max()
+    sizes = np.abs(labels if labels.ndim == 1 else np.nan_to_num(labels[:, -1]))
+    unlike_truth = kind == "logits" or sizes[blank].mean() > 0.5 * sizes.mean()
+    return blank if stands_out and unlike_truth else np.arange(0)
+
+
+def label_cautions(problem: Problem) -> list[str]:
+    task, classes = problem.schema.task, problem.schema.classes.names
+    if task == MULTILABEL:
+        lopsided = [
+            name for name, truth in zip(classes, problem.labels.T, strict=True) if not (0 in truth and 1 in truth)
+        ]
+        return [f"The label {name} does not show both classes, so its AUC is undefined." for name in lopsided]
+    if np.ptp(problem.labels) == 0:
+        only = f"class, {classes[problem.labels[0]]}" if classes else f"value, {problem.labels[0]:g}"
+        return [f"The labels show only one {only}, so no comparison means much. Check the label column."]
+    counts = np.bincount(problem.labels, minlength=len(classes)) if classes else np.ones(1)
+    if not counts.all() and len(problem.labels) >= 10 * len(classes):
+        absent = listed(name for name, count in zip(classes, counts, strict=True) if not count)
+        return [f"No label is {absent}, though the scores have a column for it. Check that it is a class."]
+    return []
+
+
+def has_leaked(errors: Array, position: int, guessing: float, rows: int | None) -> bool:
+    """All but perfect, where rivals that have clearly learnt the task are far from it."""
+    others = np.sort(np.delete(errors, position))
+    rival = others[min(1, len(others) // 3)] if len(others) else 0  # a leak may come in a pair
+    enough_errors = rows is None or rival * rows >= 10
+    return bool(errors[position] <= min(PERFECT, rival / 20) and 0 < rival < 0.75 * guessing and enough_errors)
+
+
 def diagnose(problem: Problem) -> list[str]:
     rows = slice(None, None, max(1, problem.scores.size // MOST_SCORES))
     task, names, labels = problem.schema.task, problem.schema.names, problem.labels[rows]
     predictions = [problem.output_of(member, rows) for member in range(len(names))]
-    notes = duplicates(names, predictions)
-    if task == MULTILABEL:
-        for name, truth in zip(problem.schema.classes.names, problem.labels.T, strict=True):
-            if not (0 in truth and 1 in truth):
-                notes.append(f"The label {name} does not show both classes, so its AUC is undefined.")
+    notes = duplicates(names, predictions) + label_cautions(problem)
     errors = np.array([task.error(labels, predicted) for predicted in predictions])
-    chance = task.chance(len(problem.schema.classes.names))
-    for position, (name, predicted) in enumerate(zip(names, predictions, strict=True)):
+    classes = len(problem.schema.classes.names)
+    chance, prior = task.chance(classes), task.constants(labels, classes, None)[0]
+    guessing = task.error(labels, np.broadcast_to(prior, predictions[0].shape))
+    for position, (member, predicted) in enumerate(zip(problem.schema.members, predictions, strict=True)):
+        name, raw = member.name, problem.scores[rows, position]
         if not task.numeric and (twice := squashed_twice(predicted, task.exclusive)):
             notes.append(
                 f"{name} looks like a {twice} applied twice: its probabilities stay between {predicted.min():.3f} and "
                 f"{predicted.max():.3f}. Save the scores from before the last {twice}."
             )
-        others = np.delete(errors, position)
-        rival = np.sort(others)[min(1, len(others) // 3)] if len(others) else 0  # a leak may come in a pair
-        if errors[position] < rival / 5 and (task.numeric or rival * len(labels) >= 10):
+        elif member.kind == "logits" and not member.declared and len(raw) >= 20 and raw.min() >= 0:
+            notes.append(f"{name} was read as logits, but is never negative. If it holds sums or counts, rescale it.")
+        if len(blank := unfilled_rows(problem, position)):
             notes.append(
-                f"{name} has under a fifth of the error of its rivals ({errors[position]:.3g} against {rival:.3g}). "
+                f"{name} is exactly 0 in {len(blank):,} rows, the first at {problem.rows.place(blank[0])}. "
+                "If they were never predicted, as the first fold of a time series is not, remove them."
+            )
+        if has_leaked(errors, position, guessing, None if task.numeric else len(labels)):
+            notes.append(
+                f"{name} is all but perfect (error {errors[position]:.3g}) where good rivals are not. "
                 "The labels may have leaked: check that it was not trained on these rows."
             )
         if chance and errors[position] > chance + 2 * (chance * (1 - chance) / len(labels)) ** 0.5:
             notes.append(f"{name} is worse than chance. Check the order of its classes and rows.")
     return notes
+
+
+def metric_cautions(problem: Problem, metric: str | None) -> list[str]:
+    names = problem.schema.classes.names
+    if metric == "qwk" and len(names) > 2 and not all(re.fullmatch(r"[-+\d.]+", name) for name in names):
+        return [f"qwk ranks the classes as {' < '.join(names)}. If that is wrong, give their order with --classes."]
+    return []

@@ -1,23 +1,34 @@
-"""A fitted ensemble, its ensemble.json, and its predictions."""
+"""A fitted ensemble, and its predictions."""
 
-import json
-from dataclasses import dataclass
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ensemblelab.combine.methods import find_method, output
-from ensemblelab.errors import InputError
-from ensemblelab.files import write_text
+from ensemblelab.combine.budgets import find_budget
+from ensemblelab.combine.costs import Costs
+from ensemblelab.combine.fitting import Examples, Fit, fit_for
+from ensemblelab.combine.methods import custom, find_method, tailored
+from ensemblelab.combine.request import PerRow, are_text, read_validation, settled
+from ensemblelab.combine.storage import read_document, write_document
+from ensemblelab.combine.submission import as_given, read_sample
+from ensemblelab.ensembles.decisions import Rule, restore_rule
+from ensemblelab.ensembles.wrappers import OnSubset
+from ensemblelab.errors import EnsembleWarning, InputError
 from ensemblelab.readers.inputs import read_like
 from ensemblelab.readers.options import Options
+from ensemblelab.scores.arrays import Array
 from ensemblelab.scores.classes import Classes
-from ensemblelab.scores.kinds import KINDS
 from ensemblelab.scores.problem import MemberSchema, Problem, Schema
+from ensemblelab.scores.task import task_named
+from ensemblelab.stats.choice import MetricChoice, find_metric
+from ensemblelab.stats.metrics import Metric, Takes
 
-FORMAT, VERSION = "ensemblelab-ensemble", 1
+RECOMMENDED = "recommended"
 
 
 @dataclass(frozen=True)
@@ -29,21 +40,118 @@ class Ensemble:
     method : str
     schema : Schema
     model : estimator
+    rule : optional
+        Turns probabilities into the decisions that the metric scores best.
+    metric : str, optional
+        What it was fitted for.
+    weights : dict
+        By name, of the members that it uses.
+
+    Examples
+    --------
+    >>> scores = {"low": [0.1, 0.6, 0.2, 0.7, 0.4, 0.3], "high": [0.3, 0.8, 0.7, 0.9, 0.6, 0.8]}
+    >>> ensemble = Ensemble.fit(scores, [0, 1, 0, 1, 0, 1], method="average-probabilities")
+    >>> ensemble.predict({"low": [0.2, 0.7], "high": [0.4, 0.9]})["prediction"].tolist()
+    [0, 1]
     """
 
     method: str
     schema: Schema
     model: Any
+    rule: Rule | None = None
+    metric: str | None = None
+    wants_decisions: bool | None = None  # whether the metric scores them; unknown without one
+    classes_are_text: bool = False  # though they look like numbers
+    custom: bool = False
 
     @classmethod
-    def fit(cls, problem: Problem, method: str = "super-learner") -> "Ensemble":
-        model = find_method(problem.schema.task, method).new()
-        return cls(method, problem.schema, model.fit(problem.scores, problem.labels))
+    def fit(
+        cls,
+        problem: Any = None,
+        labels: Any = None,
+        method: Any = "super-learner",
+        *,
+        scores: Any = None,
+        metric: MetricChoice = None,
+        greater_is_better: bool | None = None,
+        sample_weight: PerRow = None,
+        max_members: int | None = None,
+        costs: Costs | None = None,
+        budget: float | None = None,
+        names: Sequence[str] | None = None,
+        kind: str | Mapping[str, str] | None = None,
+        task: str | None = None,
+        options: Options = Options(),  # noqa: B008
+        **choosing: Any,
+    ) -> "Ensemble":
+        """Fit one method to all the rows.
 
-    def save(self, path: Path) -> None:
-        document = {
-            "format": FORMAT,
-            "version": VERSION,
+        Parameters
+        ----------
+        problem, labels
+            The scores (also by the keyword `scores`) and the labels, in any form that `compare` takes.
+        method : str or estimator
+            As `compare` names it, or "recommended" for whatever `compare` recommends.
+        **choosing
+            `folds`, `groups`, `methods` and `seed`, which matter only for "recommended".
+
+        Other parameters are those of `compare`.
+        """
+        scores = problem if scores is None else scores
+        if isinstance(scores, Problem) and isinstance(labels, str):
+            labels, method = None, labels
+        if unknown := set(choosing) - {"folds", "groups", "methods", "seed", "progress"}:
+            raise TypeError(f"Ensemble.fit() got an unexpected keyword argument {unknown.pop()!r}")
+        groups, recommended = choosing.pop("groups", None), method == RECOMMENDED
+        options = settled(options, task, kind, choosing.get("folds") if recommended else 5, groups, sample_weight)
+        problem = read_validation(scores, labels, options, names, groups, sample_weight)
+        schema, examples = problem.schema, Examples.of(problem)
+        goal = find_metric(schema.task, metric, greater_is_better, schema.classes.names, problem.labels)
+        if recommended:
+            from ensemblelab.combine.comparison import compare  # which builds on this class
+
+            limits: dict[str, Any] = {"max_members": max_members, "costs": costs, "budget": budget}
+            ensemble = compare(problem, metric=goal, **limits, **choosing).ensemble
+        else:
+            limit = find_budget(schema.names, max_members, costs, budget)
+            chosen = tailored(schema.task, method, goal) if isinstance(method, str) else custom(schema.task, method)
+            fit = fit_for(goal, chosen.estimator, examples, limit.subset(examples, goal) if limit.binds else None)
+            ensemble = cls(str(method), schema, fit.model, fit.rule, custom=chosen.custom)
+        return ensemble.labelled(goal if metric else None, are_text(labels))
+
+    @classmethod
+    def of_member(cls, schema: Schema, name: str) -> "Ensemble":
+        state = {"weights": [float(name == other) for other in schema.names]}
+        classes, model = len(schema.classes.names), find_method(schema.task, "discrete-super-learner").new()
+        model.restore(state | {"labels": [state] * classes}, len(schema.names), classes)
+        return cls("discrete-super-learner", schema, model)
+
+    def labelled(self, metric: Metric | None, text_labels: bool) -> "Ensemble":
+        """With a note of what it was fitted for, and of what type the labels were."""
+        return replace(
+            self,
+            metric=metric.key if metric else None,
+            wants_decisions=metric.takes == Takes.DECISIONS if metric else None,
+            classes_are_text=text_labels and as_given(self.schema.classes.names).dtype != object,
+        )
+
+    @property
+    def needed(self) -> Array:
+        return np.asarray(getattr(self.model, "needed", np.ones(len(self.schema.members), bool)))
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """A member that has several weights shows their mean; under a stack of all scores, that for its own class."""
+        values = np.asarray(getattr(self.model, "weights_", np.full(len(self.needed), np.nan)))
+        if values.ndim > 2 and values.shape[-1] == values.shape[-2] and self.method == "logistic-stacking":
+            values = values.diagonal(0, -2, -1)
+        means = values.reshape(len(values), -1).mean(1)
+        return {name: float(w) for name, w, used in zip(self.schema.names, means, self.needed, strict=True) if used}
+
+    def save(self, path: str | Path) -> None:
+        if self.custom:
+            raise InputError(f"{self.method} is your own estimator, which ensemble.json cannot hold. Use joblib.dump.")
+        fields = {
             "task": self.schema.task,
             "method": self.method,
             "classes": self.schema.classes.names,
@@ -51,39 +159,53 @@ class Ensemble:
             "members": [vars(member) for member in self.schema.members],
             **self.model.state(),
         }
-        write_text(path, json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+        optional = {
+            "metric": self.metric,
+            "output": {True: "decision", False: "value", None: None}[self.wants_decisions],
+            "rule": self.rule.state() if self.rule else None,
+            "classes_are_text": self.classes_are_text,
+        }
+        write_document(Path(path), fields | {key: value for key, value in optional.items() if value})
 
     @classmethod
-    def load(cls, path: Path) -> "Ensemble":
+    def load(cls, path: str | Path) -> "Ensemble":
+        document = read_document(Path(path))
+        members = [MemberSchema(**member.model_dump()) for member in document.members]
+        schema = Schema(task_named(document.task), Classes(document.classes, document.classes_ordered), members)
         try:
-            document = json.loads(path.read_bytes())
-            if document["format"] != FORMAT:
-                raise ValueError(f"its format is {document['format']!r}")
-            if document["version"] != VERSION:
-                raise InputError(f"{path} has version {document['version']}; this release reads {VERSION}. Upgrade it.")
-            classes = Classes([str(name) for name in document["classes"]], document["classes_ordered"])
-            schema = Schema(document["task"], classes, [MemberSchema(**member) for member in document["members"]])
-            if not all(isinstance(m.name, str) and m.kind in (*KINDS, "values") for m in schema.members):
-                raise ValueError("a member has an unknown kind")
-            model = find_method(schema.task, document["method"]).new()
-        except OSError as error:
-            raise InputError(f"{path} cannot be opened: {error.strerror}. Check the path.") from None
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is not an ensemble that `ensemblelab fit` wrote ({error}). Fit again.") from None
-        try:
-            model.restore(document, len(schema.members), len(classes.names))
+            model = find_method(schema.task, document.method).new()
+            model = OnSubset(model, document.subset) if document.subset else model
+            model.restore(document.model_dump(), len(members), len(document.classes))
+            rule = None if document.rule is None else restore_rule(schema.task, document.rule, len(document.classes))
         except InputError as error:
-            raise InputError(f"{path}: {error}. Fit again.") from None
-        return cls(document["method"], schema, model)
+            raise InputError(f"{path}: {str(error).rstrip('.')}. Fit again.") from None
+        wants_decisions = None if document.output is None else document.output == "decision"
+        return cls(document.method, schema, model, rule, document.metric, wants_decisions, document.classes_are_text)
 
     def read(self, scores: Any, options: Options = Options()) -> Problem:  # noqa: B008
         """New scores, in any form that `compare` takes. Members of weight 0 may be left out."""
-        return read_like(self.schema, scores, options, needed=self.model.needed.tolist())
+        return read_like(self.schema, scores, options, needed=self.needed.tolist())
 
-    def predict(self, problem: Problem) -> pd.DataFrame:
-        """Ids, then the predicted class and each class's probability (or each label's, or the number)."""
-        predicted, rows, classes = output(self.model, problem.scores), problem.rows, self.schema.classes.names
-        columns: dict[str, Any] = {rows.id_name or "id": np.arange(len(rows)) if rows.ids is None else rows.ids}
-        return pd.DataFrame(columns | self.schema.task.columns(predicted, classes))
+    def predict(self, problem: Any, like: Any = None, options: Options = Options()) -> pd.DataFrame:  # noqa: B008
+        """Ids, then the predicted class and each class's probability (or each label's, or the number).
+
+        Parameters
+        ----------
+        problem
+            New scores, in any form that `compare` takes, or what `read` made of them.
+        like : file or DataFrame, optional
+            A sample submission, whose columns, ids and order the result takes.
+        options : Options
+        """
+        was_read, names = isinstance(problem, Problem), self.schema.classes.names
+        if not was_read:
+            problem = self.read(problem, options)
+            for note in problem.notes:
+                warnings.warn(note, EnsembleWarning, stacklevel=2)
+        classes = np.array(names, object) if was_read or self.classes_are_text else as_given(names)
+        prediction, rows = Fit(self.model, self.rule).predict(problem.scores), problem.rows
+        if like is not None:
+            return read_sample(like, rows, options).filled(self.schema, rows, prediction, classes, self.wants_decisions)
+        columns = self.schema.task.columns(prediction.values, names, prediction.decisions, classes)
+        id_name = rows.id_name if rows.id_name and rows.id_name not in columns else "id"
+        return pd.DataFrame({id_name: np.arange(len(rows)) if rows.ids is None else rows.ids} | columns)

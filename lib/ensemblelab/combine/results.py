@@ -1,15 +1,17 @@
 """What `compare` returns, as a DataFrame, as JSON and as text."""
 
+import html
 import json
 import math
 import textwrap
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pandas as pd
 from tabulate import tabulate
 
+from ensemblelab.combine.fitted import Ensemble
 from ensemblelab.errors import listed
 from ensemblelab.scores.arrays import Array
 from ensemblelab.scores.problem import Provenance, Schema
@@ -26,6 +28,8 @@ class Entry:
     versus_average: Interval
     label_auc: dict[str, float] | None = None
     weights: Array | None = None  # from a fit on all the validation rows: (members,) or (members, classes or labels)
+    out_of_fold: dict[str, float] | None = None  # the same as `metrics`, unless there are test rows
+    calibration: Array | None = None  # (bins, 2): what was stated, and what happened
 
 
 @dataclass(frozen=True)
@@ -36,19 +40,23 @@ class Recommendation:
     gain: Interval  # over the best single member
     top: str  # the candidate with the best out-of-fold score
     top_lead: Interval
+    beats_prior: bool = True  # by more than noise
+    top_gains: bool = False  # over the best member, by more than noise
 
 
 def number(value: float, sign: str = "") -> str:
     if math.isnan(value):
         return "undefined"
-    return f"{value:{sign}.4f}" if abs(value) < 100 and not 0 < abs(value) < 1e-4 else f"{value:{sign}.4g}"
+    return f"{value:{sign}.4f}" if abs(value) < 100 and not 0 < abs(value) < 1e-3 else f"{value:{sign}.4g}"
 
 
 def span(interval: Interval) -> str:
     if interval == (0, 0, 0):
         return "0"
-    tiny = max(map(abs, interval)) < 1e-4
-    effect, low, high = (number(end if tiny else round(end, 4) + 0.0, "+") for end in interval)
+    if 1e-3 <= max(map(abs, interval)) < 100:
+        effect, low, high = (f"{round(end, 4) + 0.0:+.4f}" for end in interval)
+    else:
+        effect, low, high = (number(float(f"{end:.{2 if abs(end) < 1e-3 else 4}g}"), "+") for end in interval)
     return f"{effect} [{low}, {high}]"
 
 
@@ -87,6 +95,8 @@ class Comparison:
         The same, with each method's weights.
     recommendation : Recommendation
         Its `name`, its out-of-fold `value`, and its `gain` over the best member.
+    ensemble : Ensemble
+        The recommendation, fitted on all the validation rows.
     readings : list of Provenance
         How each member's scores were read.
     warnings : list of str
@@ -105,13 +115,14 @@ class Comparison:
     recommendation: Recommendation
     readings: list[Provenance]
     warnings: list[str]
+    ensemble: Ensemble = None  # type: ignore[assignment]
+    error_correlations: dict[str, list[float]] = field(default_factory=dict)  # among the best members
+    conditions: list[str] = field(default_factory=list)
+    command: str = ""  # that stores the recommendation, if the scores came from the command line
 
     @property
     def ranked(self) -> list[Entry]:
-        sign = -1 if self.metric.greater_is_better else 1
-        return sorted(
-            [*self.members, *self.methods], key=lambda entry: round(sign * entry.metrics[self.metric.name], 12)
-        )
+        return sorted([*self.members, *self.methods], key=lambda e: -self.metric.oriented(e.metrics[self.metric.name]))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -133,23 +144,26 @@ class Comparison:
         return (
             f"{len(self.members)} members, {self.examples:,} validation rows{groups}, {what}. "
             f"Scored {scored} and ranked by {self.metric.name} ({direction} is better). "
-            "Differences are paired, with 95% intervals."
+            + " ".join(["Differences are paired, with 95% intervals.", *self.conditions])
         )
 
     @property
     def advice(self) -> str:
         r, metric = self.recommendation, self.metric.name
+        clear = r.gain.low > 0 if self.metric.greater_is_better else r.gain.high < 0
         if r.is_member:
             text = f"Use {r.name} alone ({metric} {number(r.value)}): no ensemble beats it by more than noise."
         else:
-            clear = r.gain.low > 0 if self.metric.greater_is_better else r.gain.high < 0
+            verdict = ", which could be noise" if not clear else ", a real gain" if r.beats_prior else ""
             text = (
                 f"Use {r.name} ({metric} {number(r.value)} out of fold). Against the best single member, "
-                f"{self.best_member}, that is {span(r.gain)}, {'a real gain' if clear else 'which could be noise'}."
+                f"{self.best_member}, that is {span(r.gain)}{verdict}."
             )
+        if not r.beats_prior:
+            text += " But it is not clearly better than giving every row the same prediction, such as the class prior."
         if r.top != r.name:
-            text += f" {r.top} scores best, but is more complex, and its lead of {span(r.top_lead)} is within noise."
-            if not (r.is_member or clear):
+            text += f" {r.top} scores best, but its lead of {span(r.top_lead)} is within noise."
+            if r.top_gains and r.beats_prior and not clear:
                 text += f" Combining does help: {r.top} beats {self.best_member} by more than noise."
         return text + (" The test rows had no part in this choice." if self.test_examples else "")
 
@@ -174,7 +188,11 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         def entry(e: Entry) -> dict[str, Any]:
             versus = {key: getattr(e, key)._asdict() for key in ("versus_best_member", "versus_average")}
-            extra = {"label_auc": e.label_auc, "weights": None if e.weights is None else e.weights.tolist()}
+            extra = {
+                "label_auc": e.label_auc,
+                "weights": None if e.weights is None else e.weights.tolist(),
+                "out_of_fold": e.out_of_fold if self.test_examples else None,
+            }
             return {"name": e.name, "accuracy": None, "nll": None, **e.metrics, **versus} | {
                 key: value for key, value in extra.items() if value is not None
             }
@@ -190,7 +208,13 @@ class Comparison:
             "methods": [entry(e) for e in self.methods],
             "best_member": self.best_member,
             "average": self.average,
-            "recommendation": {"name": r.name, "is_member": r.is_member, "text": self.advice},
+            "recommendation": {
+                "name": r.name,
+                "is_member": r.is_member,
+                "text": self.advice,
+                "weights": self.ensemble.weights if self.ensemble else None,
+                "command": self.command or None,
+            },
             "readings": [asdict(reading) for reading in self.readings],
             "warnings": self.warnings,
         }
@@ -207,4 +231,11 @@ class Comparison:
         parts.append(wrap(self.setting))
         parts += [tabulate(t, "firstrow", disable_numparse=True) for t in (self.cells(), self.label_cells()) if t]
         parts += [wrap(f"Warning: {warning}") for warning in self.warnings]
-        return printable("\n\n".join([*parts, wrap(f"Recommendation: {self.advice}")]))
+        store = f" To store it:\n  {self.command}" if self.command else ""
+        return printable("\n\n".join([*parts, wrap(f"Recommendation: {self.advice}") + store]))
+
+    def _repr_html_(self) -> str:
+        warnings = "".join(f"<p><b>Warning:</b> {html.escape(warning)}</p>" for warning in self.warnings)
+        table = tabulate(self.cells(), "firstrow", "html", disable_numparse=True)
+        advice = f"<p><b>Recommendation:</b> {html.escape(self.advice)}</p>"
+        return f"<p>{html.escape(self.setting)}</p>{table}{warnings}{advice}"

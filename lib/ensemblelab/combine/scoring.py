@@ -1,18 +1,21 @@
 """Scoring candidates on one set of examples, so that any two can be compared in pairs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ensemblelab.scores.arrays import Array, Integers
+from ensemblelab.scores.arrays import Array, Integers, evenly, part_of
 from ensemblelab.scores.problem import Problem
 from ensemblelab.scores.task import MULTILABEL
-from ensemblelab.stats import intervals, metrics
+from ensemblelab.stats import intervals, measures
+from ensemblelab.stats.calibration import calibration_curve
 from ensemblelab.stats.folds import numbered
 from ensemblelab.stats.intervals import Interval
-from ensemblelab.stats.metrics import METRICS, Metric
+from ensemblelab.stats.metrics import REPORTED, Metric, Takes
 
 RESAMPLES = 200
+GLIMPSE = 20_000  # predictions behind a calibration curve or a correlation
 
 
 @dataclass(frozen=True)
@@ -20,44 +23,87 @@ class Scored:
     """All that is kept of one candidate's predictions."""
 
     values: dict[str, float]
-    evidence: Array  # the chosen metric on each example, or on each bootstrap resample
+    evidence: Array  # the chosen metric on each example or each resample, or else each unit's influence on it
     label_auc: dict[str, float] | None
+    resampled: bool = False
+    calibration: Array | None = None
 
 
 class Scorer:
     """Scores candidates on one set of examples, so that any two can be compared in pairs."""
 
-    def __init__(self, problem: Problem, metric: Metric, seed: int) -> None:
+    def __init__(self, problem: Problem, metric: Metric, seed: int, held: Integers | None = None) -> None:
+        """`held` are the rows to score, if not each once. A row's repeats count as one group."""
         self.problem, self.metric, self.seed = problem, metric, seed
-        examples = len(problem.labels)
-        self.groups = None if problem.groups is None else numbered(problem.groups, "groups", examples)
-        self.units: Integers = np.arange(examples) if self.groups is None else self.groups
-        self.rows = metric.rows if self.groups is None else None
+        every = np.arange(len(problem.labels))
+        self.held: Integers | slice = slice(None) if held is None or np.array_equal(held, every) else held
+        self.labels, self.weights = problem.labels[self.held], part_of(problem.weights, self.held)
+        self.groups = None if problem.groups is None else numbered(problem.groups, "groups", len(every))
+        self.units: Integers = np.unique((every if self.groups is None else self.groups)[self.held], False, True)[1]
+        self.size = int(self.units.max()) + 1
+        self.counts = np.ones(len(self.labels)) if self.weights is None else self.weights
+        self.rows = metric.rows if self.size == len(self.labels) and self.weights is None else None
+        self.glimpse = evenly(len(self.labels), max(1, GLIMPSE // self.labels[0].size))
 
-    def score(self, predicted: Array) -> Scored:
-        labels, schema, metric = self.problem.labels, self.problem.schema, self.metric
-        reported = METRICS[schema.task] | {metric.name: metric}
+    @cached_property
+    def resamples(self) -> list[Array]:
+        return [c.astype(np.uint8) for c in intervals.resample_counts(np.arange(self.size), RESAMPLES, self.seed)]
+
+    def score(self, predicted: Array, decisions: Array | None = None, ranking: Array | None = None) -> Scored:
+        labels, schema, metric = self.labels, self.problem.schema, self.metric
+        reported = REPORTED[schema.task] | {metric.name: metric}
         if schema.task.exclusive and predicted.shape[1] > 2 and metric.name != "auc":
             del reported["auc"]  # a sort for each class is the slowest of them, so only on request
-        values = {name: function(labels, predicted) for name, function in reported.items()}
+        given = {
+            Takes.VALUES: predicted,
+            Takes.RANKS: schema.task.ranking(predicted) if ranking is None else ranking,
+            Takes.DECISIONS: predicted if decisions is None else decisions,
+        }
+        measure = metric.prepare(labels, given[metric.takes])
+        values = {
+            name: measure(self.counts) if other is metric else other(labels, given[other.takes], self.counts)
+            for name, other in reported.items()
+        }
+        resampled = not (self.rows or isinstance(measure, measures.Smooth))
         if self.rows:
-            evidence = self.rows(labels, predicted)
+            evidence = self.rows(labels, given[metric.takes])
+        elif isinstance(measure, measures.Smooth):
+            evidence = np.bincount(self.units, measure.influence(self.counts))
         else:
-            resamples = intervals.resample_counts(self.units, RESAMPLES, self.seed)
-            evidence = np.array(list(map(metric.prepare(labels, predicted), resamples)))
-        label_auc = None
-        if schema.task == MULTILABEL:
-            each = map(metrics.binary_auc, labels.T, predicted.T)
-            label_auc = {name: auc(np.ones(len(labels))) for name, auc in zip(schema.classes.names, each, strict=True)}
-        return Scored(values, evidence, label_auc)
+            evidence = np.array([measure(self.counts * times[self.units]) for times in self.resamples])
+        label_auc = self.label_auc(given[Takes.RANKS]) if schema.task == MULTILABEL else None
+        stated, happened = schema.task.forecasts(labels[self.glimpse], predicted[self.glimpse])
+        return Scored(
+            values, evidence, label_auc, resampled, calibration_curve(stated, happened) if len(stated) else None
+        )
+
+    def label_auc(self, ranking: Array) -> dict[str, float]:
+        each = map(measures.binary_auc, self.labels.T, ranking.T)
+        return {name: auc(self.counts) for name, auc in zip(self.problem.schema.classes.names, each, strict=True)}
 
     def members(self) -> dict[str, Scored]:
-        problem = self.problem
-        return {name: self.score(problem.output_of(n)) for n, name in enumerate(problem.schema.names)}
+        problem, held = self.problem, self.held
+        return {
+            name: self.score(problem.output_of(n, held), ranking=problem.ranking_of(n, held))
+            for n, name in enumerate(problem.schema.names)
+        }
+
+    def prior(self) -> Scored:
+        """The best prediction that is the same for every row."""
+        schema = self.problem.schema
+        constants = schema.task.constants(self.labels, len(schema.classes.names), self.weights)
+        return max((self.score(np.broadcast_to(c, (len(self.labels), *c.shape))) for c in constants), key=self.merit)
+
+    def error_correlations(self, members: list[int]) -> Array:
+        rows = np.arange(len(self.problem.labels))[self.held][self.glimpse]
+        task, labels = self.problem.schema.task, self.problem.labels[rows]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.atleast_2d(
+                np.corrcoef([task.residuals(labels, self.problem.output_of(m, rows)) for m in members])
+            )
 
     def merit(self, scored: Scored) -> float:
-        value = scored.values[self.metric.name]
-        return -np.inf if np.isnan(value) else round(value if self.metric.greater_is_better else -value, 12)
+        return self.metric.oriented(scored.values[self.metric.name])
 
     def difference(self, first: Scored, second: Scored) -> Interval:
         if first is second:
@@ -65,4 +111,16 @@ class Scorer:
         if self.rows:
             return intervals.paired(first.evidence, second.evidence)
         effect = first.values[self.metric.name] - second.values[self.metric.name]
-        return intervals.bootstrap(effect, first.evidence - second.evidence, int(self.units.max()) + 1)
+        if self.merit(first) == self.merit(second) > -np.inf:
+            effect = 0.0
+        if first.resampled:
+            return intervals.bootstrap(effect, first.evidence - second.evidence, self.size)
+        return intervals.from_influence(effect, first.evidence - second.evidence)
+
+    def beats(self, first: Scored, second: Scored, share: float = 1.0) -> bool:
+        """Whether the lead is larger than this share of its 95% margin of error."""
+        if self.merit(first) <= self.merit(second):
+            return False
+        lead = self.difference(first, second)
+        centre = (lead.high + lead.low) / 2
+        return bool((centre if self.metric.greater_is_better else -centre) > share * (lead.high - lead.low) / 2)

@@ -4,13 +4,14 @@ import base64
 import io
 import warnings
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from ensemblelab.combine.results import Comparison, describe_readings, printable
+from ensemblelab.combine.results import Comparison, describe_readings, number, printable
 from ensemblelab.display import plots
 from ensemblelab.files import write_text
 
@@ -41,7 +42,7 @@ def differences(comparison: Comparison) -> Figure:
 
 
 def weights(comparison: Comparison) -> Figure:
-    """Of the Super Learner where it was run. With several labels, a dot for each."""
+    """Of the Super Learner where it was run, whichever method is recommended. With several labels, a dot for each."""
     fitted = {entry.name: entry.weights for entry in comparison.methods if entry.weights is not None}
     name = "super-learner" if "super-learner" in fitted else next(iter(fitted))
     values = fitted[name].reshape(len(comparison.members), -1)
@@ -55,15 +56,60 @@ def weights(comparison: Comparison) -> Figure:
     return figure
 
 
+def out_of_fold_cells(c: Comparison) -> list[list[str]]:
+    """Each candidate's out-of-fold score, which the recommendation rests on, beside its test score."""
+    name = c.metric.name
+    rows = [(e.name, e.role, (e.out_of_fold or e.metrics)[name], e.metrics[name]) for e in c.ranked]
+    rows.sort(key=lambda row: -c.metric.oriented(row[2]))
+    return [
+        ["name", "", f"{name}, out of fold", "on the test rows"],
+        *([a, b, number(x), number(y)] for a, b, x, y in rows),
+    ]
+
+
+def correlation_cells(c: Comparison) -> list[list[str]]:
+    rows = enumerate(c.error_correlations.items(), start=1)
+    body = [[f"{n}. {name}", *("" if np.isnan(r) else f"{r:.2f}" for r in row[:n])] for n, (name, row) in rows]
+    return [["", *map(str, range(1, len(body) + 1))], *body]
+
+
+def calibration_lines(c: Comparison) -> dict[str, Any]:
+    """The curves of the best member and of the recommendation, as points in a square of side 100."""
+    wanted = c.best_member, c.recommendation.name
+    curves = {
+        e.name: e.calibration for name in wanted for e in c.ranked if e.name == name and e.calibration is not None
+    }
+    ends = np.concatenate(list(curves.values())) if c.schema.task.numeric else np.arange(2.0)
+    low, size = ends.min(), np.ptp(ends) or 1
+    lines = [
+        {
+            "name": name,
+            "points": [(round(100 * x, 1), round(100 - 100 * y, 1)) for x, y in (curve - low) / size],
+            "gap": number(np.abs(curve[:, 0] - curve[:, 1]).mean()),
+        }
+        for name, curve in curves.items()
+    ]
+    return {"lines": lines, "low": f"{low:.3g}", "high": f"{low + size:.3g}"}
+
+
 def embedded(figure: Figure) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=160)
     return base64.b64encode(image.getvalue()).decode()
 
 
-def write_report(comparison: Comparison, path: Path) -> None:
+def write_report(comparison: Comparison, path: str | Path) -> None:
     with matplotlib.style.context(plots.STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the table beside the plot has every name in full
         images = {"differences": embedded(differences(comparison)), "weights": embedded(weights(comparison))}
     template = jinja2.Template(Path(__file__).with_name("report.html").read_text("utf-8"), autoescape=True)
-    write_text(path, template.render(c=comparison, images=images, readings=describe_readings(comparison.readings)))
+    page = template.render(
+        c=comparison,
+        images=images,
+        readings=describe_readings(comparison.readings),
+        out_of_fold=out_of_fold_cells(comparison),
+        used=[["member", "weight"], *([name, f"{weight:.3f}"] for name, weight in comparison.ensemble.weights.items())],
+        correlations=correlation_cells(comparison),
+        calibration=calibration_lines(comparison),
+    )
+    write_text(path, page)

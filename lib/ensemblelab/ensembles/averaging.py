@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from ensemblelab.ensembles.base import Combiner
 from ensemblelab.ensembles.checks import State, given_weights, require, stored
 from ensemblelab.errors import check_option
-from ensemblelab.scores.arrays import Floats, Integers, class_first, pool
+from ensemblelab.scores.arrays import Floats, Integers, log_odds, pool
 
 SCALES = "logit", "probability"
 
@@ -32,21 +32,12 @@ class Average(Combiner):
         self.scale = scale
         self.weights = weights
 
-    def _fit(self, logits: Floats, labels: Integers) -> None:
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
         check_option("scale", self.scale, SCALES)
         self.weights_ = given_weights(self.weights, logits.shape[1])
 
     def _combine(self, logits: Floats) -> Floats:
         return pool(logits, self.weights_, self.scale)
-
-
-def log_odds(logits: Floats) -> Floats:
-    """(classes, ...): each class against the rest. Exact for two classes, where probabilities would saturate."""
-    shifted = class_first(logits)
-    if len(shifted) == 2:
-        return shifted - shifted[::-1]
-    exponentials = np.exp(shifted)
-    return shifted - np.log(np.maximum(exponentials.sum(0) - exponentials, 1e-16))
 
 
 class RankAverage(Combiner):
@@ -62,7 +53,7 @@ class RankAverage(Combiner):
     def __init__(self, knots: int = 101) -> None:
         self.knots = knots
 
-    def _fit(self, logits: Floats, labels: Integers) -> None:
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
         self.weights_ = given_weights(None, logits.shape[1])
         count = min(self.knots, len(logits))
         positions = np.linspace(0, len(logits) - 1, count).round().astype(int)

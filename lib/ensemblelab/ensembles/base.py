@@ -7,7 +7,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ensemblelab.ensembles.checks import State, as_scores, check_finite, encode_labels, stored_shares
+from ensemblelab.ensembles.checks import (
+    State,
+    as_scores,
+    check_finite,
+    encode_labels,
+    row_weights,
+    stored_shares,
+    warn_of_probabilities,
+)
 from ensemblelab.ensembles.threads import one_blas_thread
 from ensemblelab.errors import InputError
 from ensemblelab.scores.arrays import Floats, Integers, blocks
@@ -21,7 +29,7 @@ class Combiner(ClassifierMixin, BaseEstimator):
 
     weights_: Floats
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from scores on examples that the members were not trained on.
 
         Parameters
@@ -30,12 +38,17 @@ class Combiner(ClassifierMixin, BaseEstimator):
             Logits or log-probabilities. `to_logits` converts probabilities.
         y : array-like of shape (examples,)
             0 to K − 1, or K names that follow the columns in sorted order.
+        sample_weight : array-like of shape (examples,), optional
+            Only their ratios matter.
         """
         logits = as_scores(X)
         self.classes_, labels = encode_labels(y, logits.shape)
         self._check(logits)
+        if self._expects_logits:
+            warn_of_probabilities(logits, type(self).__name__)
+        weighted = () if sample_weight is None else (row_weights(sample_weight, len(labels)),)
         with one_blas_thread():
-            self._fit(logits, labels)
+            self._fit(logits, labels, *weighted)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
@@ -46,7 +59,7 @@ class Combiner(ClassifierMixin, BaseEstimator):
             raise InputError(f"Fitted on (members, classes) = {expected}; got {logits.shape[1:]}.")
         probabilities = np.empty((len(logits), len(self.classes_)))
         for rows in blocks(logits):
-            block = logits[rows].astype(np.float64)
+            block = logits[rows].astype(np.float64, order="C")
             block[:, ~needed] = 0
             if not np.isfinite(block).all():
                 check_finite(np.where(needed[:, None], logits[: rows.stop], 0))
@@ -76,10 +89,14 @@ class Combiner(ClassifierMixin, BaseEstimator):
     def _restore(self, state: State, members: int, classes: int) -> None:
         self.weights_ = stored_shares(state, members)
 
+    @property
+    def _expects_logits(self) -> bool:
+        return True
+
     def _check(self, logits: Floats) -> None:
         check_finite(logits)
 
-    def _fit(self, logits: Floats, labels: Integers) -> None:
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
         raise NotImplementedError
 
     def _combine(self, logits: Floats) -> Floats:

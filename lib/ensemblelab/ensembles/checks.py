@@ -1,13 +1,14 @@
 """Checking what an estimator is given."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ensemblelab.errors import InputError
-from ensemblelab.scores.arrays import Floats, Integers, blocks
+from ensemblelab.errors import EnsembleWarning, InputError
+from ensemblelab.scores.arrays import Floats, Integers, blocks, evenly
 
 State = Mapping[str, Any]  # what an estimator predicts from, as plain data
 
@@ -37,6 +38,33 @@ def given_weights(weights: ArrayLike | None, members: int) -> Floats:
     return array / array.sum()
 
 
+def row_weights(weights: ArrayLike, examples: int) -> Floats:
+    """Sample weights, scaled to a mean of 1."""
+    try:
+        array = np.asarray(weights, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Sample weights must be numbers: {error}.") from None
+    if array.shape != (examples,):
+        raise InputError(f"Sample weights need one number for each of the {examples:,} rows; got {array.shape}.")
+    if (bad := ~(np.isfinite(array) & (array >= 0))).any():
+        raise InputError(f"Sample weights must be finite and not negative; row {bad.argmax() + 1} has {array[bad][0]}.")
+    if not array.any():
+        raise InputError("Sample weights must not all be zero.")
+    return array / array.mean()
+
+
+def warn_of_probabilities(logits: Floats, estimator: str) -> None:
+    sample = logits[evenly(len(logits), 50)]
+    sum_to_one = ((sample >= 0).all(2) & (np.abs(sample.sum(2) - 1) < 1e-2)).all(0)
+    if len(sample) > 2 and sum_to_one.any():
+        warnings.warn(
+            f"{estimator} expects logits, but the rows of member {sum_to_one.argmax()} sum to 1, as probabilities do. "
+            "A second softmax would flatten them: convert them with ensemblelab.to_logits.",
+            EnsembleWarning,
+            stacklevel=3,
+        )
+
+
 def encode_labels(labels: ArrayLike, shape: tuple[int, ...]) -> tuple[NDArray[Any], Integers]:
     """Labels from 0 to K − 1 name columns directly. Others must all occur, and map to the columns in sorted order."""
     y, classes = np.asarray(labels), shape[2]
@@ -46,6 +74,8 @@ def encode_labels(labels: ArrayLike, shape: tuple[int, ...]) -> tuple[NDArray[An
         raise InputError("Scores need a column for each class: stack zeros beside a binary model's log-odds.")
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         raise InputError(f"The label in row {np.argmin(np.isfinite(y))} is not finite.")
+    if y.dtype.kind in "iu" and 0 <= y.min() <= y.max() < classes:
+        return np.arange(classes), y.astype(np.intp, copy=False)
     names, codes = np.unique(y, return_inverse=True)
     if y.dtype.kind in "iuf" and np.isin(names, np.arange(classes)).all():
         return np.arange(classes), y.astype(np.intp)

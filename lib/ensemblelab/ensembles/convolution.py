@@ -25,10 +25,12 @@ def forward(kernels: Sequence[Floats], x: Floats) -> list[Floats]:
     return [*layers, layers[-1] @ kernels[-1]]
 
 
-def backward(kernels: Sequence[Floats], x: Floats, labels: Integers) -> tuple[float, list[Floats]]:
+def backward(
+    kernels: Sequence[Floats], x: Floats, labels: Integers, sample_weight: Floats | None = None
+) -> tuple[float, list[Floats]]:
     """The mean NLL of x, (examples × classes, members), and its gradient for each kernel."""
     *layers, output = forward(kernels, x)
-    loss, residuals = cross_entropy(output.reshape(len(labels), -1), labels)
+    loss, residuals = cross_entropy(output.reshape(len(labels), -1), labels, sample_weight)
     delta = residuals.reshape(-1, 1) / len(labels)
     gradients: list[Floats] = [layers[-1].T @ delta]
     above = kernels[-1]
@@ -70,7 +72,7 @@ class ConvolutionStack(Combiner):
         widths = [members, *self.hidden]
         return [*((inputs + 1, outputs) for inputs, outputs in pairwise(widths)), (widths[-1], 1)]
 
-    def _fit(self, logits: Floats, labels: Integers) -> None:
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
         x, random = self._channels(logits), np.random.default_rng(self.random_state)
         shapes = self._shapes(x.shape[1])
         start = [random.normal(scale=shape[0] ** -0.5, size=shape).ravel() for shape in shapes]
@@ -80,7 +82,7 @@ class ConvolutionStack(Combiner):
             return [part.reshape(shape) for part, shape in zip(np.split(flat, ends), shapes, strict=True)]
 
         def objective(flat: Floats) -> tuple[float, Floats]:
-            loss, gradients = backward(unpack(flat), x, labels)
+            loss, gradients = backward(unpack(flat), x, labels, sample_weight)
             return loss, np.concatenate([gradient.ravel() for gradient in gradients])
 
         options = {"maxiter": self.steps, "ftol": 1e-14, "gtol": 1e-8, "maxcor": 30}

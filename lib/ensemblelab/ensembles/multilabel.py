@@ -1,5 +1,6 @@
 """One binary combiner for each label."""
 
+from copy import copy
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from ensemblelab.ensembles.base import Combiner
-from ensemblelab.ensembles.checks import State, as_scores, require
+from ensemblelab.ensembles.checks import State, as_scores, require, row_weights
 from ensemblelab.errors import InputError
 from ensemblelab.scores.arrays import Floats, two_classes
 from ensemblelab.stats.metrics import MULTILABEL_METRICS
@@ -33,16 +34,19 @@ class PerLabel(BaseEstimator):
     def __init__(self, combiner: Combiner) -> None:
         self.combiner = combiner
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         scores, labels = as_scores(X, AXES), np.asarray(y, dtype=np.float64)
         if labels.shape != scores.shape[::2] or not (np.isin(labels, (-1, 0, 1)) | np.isnan(labels)).all():
             raise InputError(f"Labels must be 0, 1, -1 or NaN, of shape {scores.shape[::2]}; got shape {labels.shape}.")
         self.combiners_: list[Combiner] = []
+        weights = None if sample_weight is None else row_weights(sample_weight, len(labels))
+        blank = clone(self.combiner)
         for column, truth in zip(np.moveaxis(scores, 2, 0), labels.T, strict=True):
-            x, known = column[truth >= 0], truth[truth >= 0]
-            if len(np.unique(known)) < 2:
-                x, known = np.outer([-1.0, 1.0], np.ones(scores.shape[1])), np.arange(2)
-            self.combiners_.append(clone(self.combiner).fit(two_classes(x), known))
+            rows = np.flatnonzero(truth >= 0 if weights is None else (truth >= 0) & (weights > 0))
+            x, known, weighted = column[rows], truth[rows].astype(np.intp), () if weights is None else (weights[rows],)
+            if known.all() or not known.any():
+                x, known, weighted = np.outer([-1.0, 1.0], np.ones(scores.shape[1])), np.arange(2), ()
+            self.combiners_.append(copy(blank).fit(two_classes(x), known, *weighted))
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
@@ -64,7 +68,7 @@ class PerLabel(BaseEstimator):
         return {"labels": [combiner.state() for combiner in self.combiners_]}
 
     def restore(self, state: State, members: int, classes: int) -> Self:
-        require("labels" in state, "labels", "given")
+        require(len(state.get("labels") or ()) == classes, "labels", f"a list of {classes} sets of weights")
         self.combiners_ = [clone(self.combiner).restore(label, members, 2) for label in state["labels"]]
         return self
 

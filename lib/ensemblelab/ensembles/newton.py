@@ -33,6 +33,13 @@ class Solution:
     separable: bool = False
 
 
+def nonnegative_fit(columns: Floats, target: Floats) -> Floats:
+    """Least squares with weights of 0 or more, whatever the columns' scales."""
+    norms = np.linalg.norm(columns, axis=0)
+    norms[norms == 0] = 1
+    return np.asarray(nnls(columns / norms, target, maxiter=50 * len(norms))[0] / norms)
+
+
 def nearest_in_hull(vertices: Floats) -> Floats:
     """The convex weights of the point nearest the origin in the hull of these columns.
 
@@ -42,21 +49,22 @@ def nearest_in_hull(vertices: Floats) -> Floats:
     system = np.vstack([vertices / scale, np.ones(vertices.shape[1])])
     target = np.zeros(len(system))
     target[-1] = 1
-    u = nnls(system, target, maxiter=50 * system.shape[1])[0]
+    u = nonnegative_fit(system, target)
     return u / u.sum()
 
 
 def newton_target(point: Point, hessian: Floats, constraint: str, bound: float) -> Floats:
     """The feasible minimum of the quadratic model, which is |R w − b|² / 2 plus a constant."""
     diagonal = np.diag(hessian).clip(min=0)
-    ridge = 1e-9 * diagonal + 1e-14 * diagonal.max() + 1e-12 * np.abs(point.gradient).max() + 1e-30
+    least = diagonal.min(where=diagonal > 1e-20, initial=1)  # of the members that say anything
+    ridge = 1e-9 * diagonal + 1e-12 * (least + np.abs(point.gradient)) + 1e-30
     root = cholesky(hessian + np.diag(ridge), check_finite=False)  # the ridge admits duplicate members
     pull = solve_triangular(root, point.gradient, trans="T", check_finite=False)
     b = root @ point.weights - pull
     if constraint == "simplex":
         return nearest_in_hull(root - b[:, None])
     if constraint == "nonnegative":
-        return nnls(root, b, maxiter=50 * len(b))[0]
+        return nonnegative_fit(root, b)
     free = point.weights - solve_triangular(root, pull, check_finite=False)
     if constraint == "none" or np.abs(free).sum() <= bound:
         return free

@@ -3,14 +3,14 @@
 import numpy as np
 
 from ensemblelab.ensembles.newton import Point
-from ensemblelab.scores.arrays import Floats, Integers, blocks, class_first, softmax, true_log_probabilities
+from ensemblelab.scores.arrays import Floats, Integers, blocks, class_first, shares_of, softmax, true_log_probabilities
 
 
 class LogitLoss:
     """The NLL of softmax(Σ w_j s_j). It never copies the logits, and reads them once for each evaluation."""
 
-    def __init__(self, logits: Floats, labels: Integers) -> None:
-        self.logits, self.labels = logits, labels
+    def __init__(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
+        self.logits, self.labels, self.shares = logits, labels, shares_of(sample_weight, len(labels))
 
     def at(self, weights: Floats) -> Point:
         losses, gradient = np.empty(len(self.labels)), np.zeros(len(weights))
@@ -23,21 +23,22 @@ class LogitLoss:
             losses[rows] = np.log(totals) - shifted[truth]
             residuals /= totals
             residuals[truth] -= 1
+            residuals *= self.shares[rows]
             gradient += (block @ np.ascontiguousarray(residuals.T)[:, :, None]).sum(0)[:, 0]
-        return Point(weights, float(losses.mean()), gradient / len(losses), -np.expm1(-losses))
+        return Point(weights, float(self.shares @ losses), gradient, -np.expm1(-losses))
 
     def hessian(self, point: Point, exact: bool) -> Floats:
         """The mean covariance of the members' logits under the ensemble's own probabilities."""
         examples, members, classes = self.logits.shape
         draws = max(400, 20 * members)
         if exact or examples <= 2 * draws:
-            chosen, shares = np.arange(examples), np.full(examples, 1 / examples)
+            chosen, shares = np.arange(examples), self.shares
         else:  # examples that the ensemble is sure of add almost no curvature, so draw fewer of them
-            odds = point.doubt.clip(max=0.5) + 0.1 * point.doubt.mean() + 1e-12
+            odds = self.shares * (point.doubt.clip(max=0.5) + 0.1 * point.doubt.mean() + 1e-12)
             odds /= odds.sum()
             drawn = np.searchsorted(odds.cumsum(), (np.arange(draws) + 0.5) / draws)
             chosen, counts = np.unique(drawn, return_counts=True)
-            shares = counts / (draws * examples * odds[chosen])
+            shares = counts * self.shares[chosen] / (draws * odds[chosen])
         hessian = np.zeros((members, members))
         for part in blocks(np.broadcast_to(0, (len(chosen), members, classes))):
             block = self.logits[chosen[part]].transpose(0, 2, 1).astype(np.float64, order="C")
@@ -49,18 +50,70 @@ class LogitLoss:
         return hessian
 
 
+class BinaryLoss:
+    """LogitLoss for two classes, from the members' margins for the true class: half the numbers, and no softmax."""
+
+    def __init__(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
+        self.margins = np.subtract(logits[..., 1], logits[..., 0], dtype=np.float64)
+        self.margins *= 2.0 * labels[:, None] - 1
+        self.shares = shares_of(sample_weight, len(labels))
+
+    def at(self, weights: Floats) -> Point:
+        margins = self.margins @ weights
+        losses = np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0)
+        doubt = -np.expm1(-losses)
+        return Point(weights, float(self.shares @ losses), -(self.shares * doubt) @ self.margins, doubt)
+
+    def hessian(self, point: Point, exact: bool) -> Floats:
+        rooted = self.margins * np.sqrt(self.shares * point.doubt * (1 - point.doubt))[:, None]
+        return rooted.T @ rooted
+
+
+class InterceptLoss:
+    """The NLL of softmax(Σ w_j s_j + b) with a ridge on b, as a function of w followed by b."""
+
+    def __init__(self, logits: Floats, labels: Integers, sample_weight: Floats | None, penalty: float) -> None:
+        self.x = np.moveaxis(logits, 0, -1).astype(np.float64, order="C")  # (members, classes, examples)
+        self.x -= self.x[:, :1].copy()
+        self.truth, self.shares = (labels, np.arange(len(labels))), shares_of(sample_weight, len(labels))
+        self.ridge = np.repeat([0, penalty / len(labels)], logits.shape[1:])
+
+    def _log_probabilities(self, parameters: Floats) -> Floats:
+        shifted = np.tensordot(parameters[: len(self.x)], self.x, 1) + parameters[len(self.x) :, None]
+        shifted -= shifted.max(0)
+        return shifted - np.log(np.exp(shifted).sum(0))
+
+    def at(self, weights: Floats) -> Point:
+        logs = self._log_probabilities(weights)
+        residuals = np.exp(logs)
+        residuals[self.truth] -= 1
+        gradient = np.concatenate([np.tensordot(self.x, residuals * self.shares, 2), residuals @ self.shares])
+        loss = self.ridge @ weights**2 / 2 - self.shares @ logs[self.truth]
+        return Point(weights, float(loss), gradient + self.ridge * weights, -residuals[self.truth])
+
+    def hessian(self, point: Point, exact: bool) -> Floats:
+        p = np.exp(self._log_probabilities(point.weights))
+        mass = p * self.shares
+        centred = self.x - np.einsum("mkn,kn->mn", self.x, p)[:, None]
+        weighted = centred * mass
+        members, mixed = np.tensordot(weighted, centred, ((1, 2), (1, 2))), weighted.sum(2)
+        return np.block([[members, mixed], [mixed.T, np.diag(mass.sum(1)) - mass @ p.T]]) + np.diag(self.ridge)
+
+
 class MixtureLoss:
     """The NLL of Σ w_j softmax(s_j), which depends only on the probabilities of the true class."""
 
-    def __init__(self, logits: Floats, labels: Integers) -> None:
+    def __init__(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
+        self.shares = shares_of(sample_weight, len(labels))
         logs = true_log_probabilities(logits, labels)
         best = logs.max(1, keepdims=True)
-        self.offset, self.relative = float(best.mean()), np.exp((logs - best).clip(min=-100))
+        self.offset, self.relative = float(self.shares @ best[:, 0]), np.exp((logs - best).clip(min=-100))
 
     def at(self, weights: Floats) -> Point:
         mixed = self.relative @ weights
-        return Point(weights, -np.log(mixed).mean() - self.offset, -(1 / mixed) @ self.relative / len(mixed), 1 - mixed)
+        loss = -self.shares @ np.log(mixed) - self.offset
+        return Point(weights, loss, -(self.shares / mixed) @ self.relative, 1 - mixed)
 
     def hessian(self, point: Point, exact: bool) -> Floats:
-        scaled = self.relative / (self.relative @ point.weights)[:, None]
-        return scaled.T @ scaled / len(scaled)
+        scaled = self.relative * (np.sqrt(self.shares) / (self.relative @ point.weights))[:, None]
+        return scaled.T @ scaled

@@ -1,4 +1,4 @@
-"""Combining numeric predictions under squared error."""
+"""Combining numeric predictions."""
 
 from typing import Self
 
@@ -7,22 +7,73 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ensemblelab.ensembles.checks import State, as_scores, check_finite, given_weights, stored_shares
-from ensemblelab.ensembles.newton import nearest_in_hull
+from ensemblelab.ensembles.checks import (
+    State,
+    as_scores,
+    check_finite,
+    given_weights,
+    require,
+    row_weights,
+    stored,
+    stored_shares,
+)
+from ensemblelab.ensembles.decisions import fit_rule
+from ensemblelab.ensembles.newton import nearest_in_hull, nonnegative_fit
+from ensemblelab.ensembles.search import Merit, greedy_weights, top_weights
 from ensemblelab.errors import InputError, check_option
-from ensemblelab.scores.arrays import Floats
+from ensemblelab.scores.arrays import Floats, shares_of
+from ensemblelab.scores.task import REGRESSION
+from ensemblelab.stats.choice import MetricChoice, find_metric
+from ensemblelab.stats.metrics import Metric
+
+RULES = "average", "inverse-error", "discrete", "top", "greedy", "convex", "nonnegative"
+GREEDY_ROUNDS, MOST_REWEIGHTINGS = 30, 200
+
+
+def least_squares(x: Floats, y: Floats, shares: Floats, convex: bool, intercept: bool) -> tuple[Floats, float]:
+    """Weights of 0 or more, which sum to 1 if `convex`, and the intercept."""
+    table = np.column_stack([x - y[:, None]] if convex else [x, y])
+    centred = table - shares @ table if intercept else table
+    root = np.asarray(np.linalg.qr(centred * np.sqrt(shares)[:, None], mode="r"))
+    if not convex:
+        weights = nonnegative_fit(root[:, :-1], root[:, -1])
+    elif (errors := np.linalg.norm(root, axis=0)).min() == 0:
+        weights = np.eye(len(errors))[errors.argmin()]
+    else:
+        weights = nearest_in_hull(root)
+    return weights, float(shares @ (y - x @ weights)) if intercept else 0.0
+
+
+def least_absolute(x: Floats, y: Floats, shares: Floats, convex: bool, intercept: bool) -> tuple[Floats, float]:
+    """The same under absolute loss, by reweighted least squares. The kink at 0 is rounded less at each step."""
+    weights, offset = least_squares(x, y, shares, convex, intercept)
+    previous = np.inf
+    for step in range(MOST_REWEIGHTINGS):
+        sizes = np.abs(y - x @ weights - offset)
+        loss = float(shares @ sizes)
+        if loss == 0 or (step > 15 and previous - loss < 1e-7 * loss):
+            break
+        previous, emphasis = loss, shares / sizes.clip(min=loss * max(1e-5, 0.5**step))
+        weights, offset = least_squares(x, y, emphasis / emphasis.sum(), convex, intercept)
+    return weights, offset
 
 
 class RegressionEnsemble(RegressorMixin, BaseEstimator):
-    """A convex combination of predictions of shape (examples, members).
+    """A weighted sum of predictions of shape (examples, members).
 
     Parameters
     ----------
-    rule : {"convex", "average", "inverse-error", "discrete"}
-        The Super Learner; equal or given weights; weights in proportion to 1 / MSE, which is optimal for
-        uncorrelated errors; or the member of least MSE.
+    rule : {"convex", "nonnegative", "average", "inverse-error", "discrete", "top", "greedy"}
+        The Super Learner; the same with weights that need not sum to 1; equal or given weights; weights in
+        proportion to 1 / MSE, which is optimal for uncorrelated errors; the best member; the average of the best k;
+        or greedy selection.
     weights : array-like of shape (members,), optional
         For the rule "average".
+    metric : str or callable, optional
+        What the rule minimises; the MSE by default. "mae" fits by absolute loss, and "rmsle" combines on the scale of
+        log(1 + y). "discrete", "top" and "greedy" follow any other metric too.
+    intercept : bool
+        For "convex" and "nonnegative": remove a bias that the members share.
 
     Examples
     --------
@@ -30,27 +81,59 @@ class RegressionEnsemble(RegressorMixin, BaseEstimator):
     array([0.75, 0.25])
     """
 
-    def __init__(self, rule: str = "convex", weights: ArrayLike | None = None) -> None:
+    intercept_: float = 0.0
+    logarithmic_: bool = False
+
+    def __init__(
+        self,
+        rule: str = "convex",
+        weights: ArrayLike | None = None,
+        metric: MetricChoice = None,
+        intercept: bool = False,
+    ) -> None:
         self.rule = rule
         self.weights = weights
+        self.metric = metric
+        self.intercept = intercept
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        check_option("rule", self.rule, ("average", "inverse-error", "discrete", "convex"))
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        check_option("rule", self.rule, RULES)
         predictions, targets = as_scores(X, ("examples", "members")), np.asarray(y, dtype=np.float64)
         check_finite(predictions)
         if targets.shape != predictions.shape[:1] or not np.isfinite(targets).all():
             raise InputError(f"The targets must be {len(predictions)} finite numbers; got shape {targets.shape}.")
-        residuals = predictions - targets[:, None]
-        errors = (residuals**2).mean(0)
-        if self.rule == "average":
-            self.weights_ = given_weights(self.weights, len(errors))
-        elif self.rule == "discrete" or errors.min() == 0:
-            self.weights_ = np.eye(len(errors))[errors.argmin()]
+        counts = None if sample_weight is None else row_weights(sample_weight, len(targets))
+        metric = find_metric(REGRESSION, self.metric, labels=targets)
+        metric(targets, targets)  # refuses targets that it cannot score
+        self.logarithmic_, self.intercept_ = metric.key in ("msle", "rmsle"), 0.0
+        x, shares = self._scaled(predictions), shares_of(counts, len(targets))
+        if self.rule in ("convex", "nonnegative"):
+            solve = least_absolute if metric.key == "mae" else least_squares
+            convex = self.rule == "convex"
+            self.weights_, self.intercept_ = solve(x, self._scaled(targets), shares, convex, self.intercept)
+        elif self.rule == "average":
+            self.weights_ = given_weights(self.weights, x.shape[1])
         elif self.rule == "inverse-error":
-            self.weights_ = given_weights(1 / errors, len(errors))
+            errors = shares @ (x - self._scaled(targets)[:, None]) ** 2
+            self.weights_ = given_weights(1 / errors if errors.all() else 1.0 * (errors == 0), len(errors))
         else:
-            self.weights_ = nearest_in_hull(np.asarray(np.linalg.qr(residuals, mode="r")))
+            members, merit = np.ascontiguousarray(x.T), self._merit(metric, predictions, targets, counts)
+            if self.rule == "greedy":
+                self.weights_ = greedy_weights(members, merit, GREEDY_ROUNDS)
+            else:
+                self.weights_ = top_weights(members, merit, most=1 if self.rule == "discrete" else None)
         return self
+
+    def _merit(self, metric: Metric, predictions: Floats, targets: Floats, counts: Floats | None) -> Merit:
+        rule = fit_rule(REGRESSION, metric, targets, predictions.mean(1), counts)
+        finish = rule.decide if rule else self._unscaled
+        return lambda average: metric.merit(targets, finish(average), counts)
+
+    def _scaled(self, values: Floats) -> Floats:
+        return np.log1p(values.clip(min=0)) if self.logarithmic_ else values
+
+    def _unscaled(self, values: Floats) -> Floats:
+        return np.expm1(values.clip(min=0)) if self.logarithmic_ else values
 
     def predict(self, X: ArrayLike) -> Floats:
         check_is_fitted(self, "weights_")
@@ -59,13 +142,18 @@ class RegressionEnsemble(RegressorMixin, BaseEstimator):
             raise InputError(f"Fitted on {len(self.weights_)} members; got {predictions.shape[1]}.")
         predictions = np.where(self.needed, predictions, 0)
         check_finite(predictions)
-        return predictions @ self.weights_
+        return self._unscaled(self._scaled(predictions) @ self.weights_ + self.intercept_)
 
     def state(self) -> State:
-        return {"weights": self.weights_.tolist()}
+        intercept = {"intercept": [self.intercept_]} if self.intercept else {}
+        return {"weights": self.weights_.tolist(), **intercept, **({"logarithmic": True} if self.logarithmic_ else {})}
 
     def restore(self, state: State, members: int, classes: int = 0) -> Self:
-        self.weights_ = stored_shares(state, members)
+        free = self.rule == "nonnegative"
+        self.weights_ = stored(state, "weights", (members,)) if free else stored_shares(state, members)
+        require(self.weights_.min() >= -1e-9, "weights", "non-negative")
+        self.intercept_ = float(stored(state, "intercept", (1,))[0]) if self.intercept else 0.0
+        self.logarithmic_ = bool(state.get("logarithmic"))
         return self
 
     @property

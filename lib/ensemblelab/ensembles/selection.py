@@ -4,8 +4,24 @@ import numpy as np
 
 from ensemblelab.ensembles.averaging import SCALES
 from ensemblelab.ensembles.base import Combiner
-from ensemblelab.errors import InputError, check_option
-from ensemblelab.scores.arrays import Floats, Integers, pool, softmax, true_log_probabilities
+from ensemblelab.ensembles.decisions import fit_rule
+from ensemblelab.ensembles.search import PATIENCE, Merit, greedy_weights, top_weights
+from ensemblelab.errors import check_option
+from ensemblelab.scores.arrays import (
+    Floats,
+    Integers,
+    evenly,
+    part_of,
+    pool,
+    shares_of,
+    softmax,
+    top_class,
+    true_log_probabilities,
+)
+from ensemblelab.scores.task import CLASSIFICATION
+from ensemblelab.stats.choice import MetricChoice, find_metric
+
+MOST_ROWS, MOST_NUMBERS = 20_000, 10_000_000  # that a search by a metric looks at
 
 
 class DiscreteSuperLearner(Combiner):
@@ -24,10 +40,14 @@ class DiscreteSuperLearner(Combiner):
     def __init__(self, loss: str = "nll") -> None:
         self.loss = loss
 
-    def _fit(self, logits: Floats, labels: Integers) -> None:
+    @property
+    def _expects_logits(self) -> bool:
+        return self.loss == "nll"
+
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
         check_option("loss", self.loss, ("nll", "error"))
-        gains = true_log_probabilities(logits, labels) if self.loss == "nll" else logits.argmax(2) == labels[:, None]
-        self.risks_ = (self.loss == "error") - gains.mean(0)
+        gains = true_log_probabilities(logits, labels) if self.loss == "nll" else top_class(logits) == labels[:, None]
+        self.risks_ = (self.loss == "error") - np.average(gains, 0, sample_weight)
         self.weights_ = np.eye(logits.shape[1])[self.risks_.argmin()]
 
     def _combine(self, logits: Floats) -> Floats:
@@ -46,39 +66,71 @@ class BayesOptimal(Combiner):
     def __init__(self, scale: str = "probability") -> None:
         self.scale = scale
 
-    def _fit(self, logits: Floats, labels: Integers) -> None:
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
         check_option("scale", self.scale, SCALES)
-        self.log_likelihoods_ = true_log_probabilities(logits, labels).sum(0)
+        self.log_likelihoods_ = len(labels) * np.average(true_log_probabilities(logits, labels), 0, sample_weight)
         self.weights_ = softmax(self.log_likelihoods_)
 
     def _combine(self, logits: Floats) -> Floats:
         return pool(logits, self.weights_, self.scale)
 
 
+def contest(
+    logits: Floats, labels: Integers, sample_weight: Floats | None, choice: MetricChoice
+) -> tuple[Floats, Merit]:
+    """What is averaged of each member, and the merit of such an average."""
+    if choice is None or getattr(choice, "key", choice) == "nll":
+        truth = np.exp(true_log_probabilities(logits, labels).clip(min=-700))
+        shares = shares_of(sample_weight, len(labels))
+        return np.ascontiguousarray(truth.T), lambda average: round(shares @ np.log(average), 12)
+    rows = evenly(len(labels), min(MOST_ROWS, MOST_NUMBERS // logits[0].size + 1))
+    labels, sample_weight = labels[rows], part_of(sample_weight, rows)
+    metric = find_metric(CLASSIFICATION, choice, None, list(map(str, range(logits.shape[2]))), labels)
+    members = softmax(logits[rows].swapaxes(0, 1))
+    rule = fit_rule(CLASSIFICATION, metric, labels, members.mean(0), sample_weight)
+    return members, lambda average: metric.merit(labels, rule.decide(average) if rule else average, sample_weight)
+
+
 class GreedySelection(Combiner):
-    """Caruana et al. (2004): keep adding, with replacement, the member that most lowers the average's NLL.
+    """Caruana et al. (2004): keep adding, with replacement, the member that most improves the average.
 
     Parameters
     ----------
     rounds : int
         The most additions. The best of the ensembles on the way is kept.
+    metric : str or callable, optional
+        As `compare` takes it; the NLL by default. Any other is measured on at most 20,000 evenly spaced rows.
     """
 
-    def __init__(self, rounds: int = 30) -> None:
+    def __init__(self, rounds: int = 30, metric: MetricChoice = None) -> None:
         self.rounds = rounds
+        self.metric = metric
 
-    def _fit(self, logits: Floats, labels: Integers) -> None:
-        if self.rounds < 1:
-            raise InputError(f"rounds must be at least 1; got {self.rounds!r}.")
-        truth = np.exp(true_log_probabilities(logits, labels).clip(min=-700))
-        total, picks, losses = np.zeros((len(truth), 1)), [], []
-        for size in range(1, self.rounds + 1):
-            candidates = np.log(size) - np.log(total + truth).mean(0)
-            picks.append(candidates.argmin())
-            losses.append(candidates.min())
-            total += truth[:, picks[-1:]]
-        kept = picks[: np.round(losses, 12).argmin() + 1]
-        self.weights_ = np.bincount(kept, minlength=truth.shape[1]) / len(kept)
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
+        members, merit = contest(logits, labels, sample_weight, self.metric)
+        self.weights_ = greedy_weights(members, merit, self.rounds, PATIENCE if self.metric else None)
+
+    def _combine(self, logits: Floats) -> Floats:
+        return pool(logits, self.weights_, "probability")
+
+
+class TopAverage(Combiner):
+    """The average of the probabilities of the k best members, with k chosen on the fitting examples.
+
+    Parameters
+    ----------
+    metric : str or callable, optional
+        Ranks the members and chooses k; the NLL by default.
+    most : int, optional
+        The largest k. With 1, this is the best member by that metric.
+    """
+
+    def __init__(self, metric: MetricChoice = None, most: int | None = None) -> None:
+        self.metric = metric
+        self.most = most
+
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
+        self.weights_ = top_weights(*contest(logits, labels, sample_weight, self.metric), self.most)
 
     def _combine(self, logits: Floats) -> Floats:
         return pool(logits, self.weights_, "probability")

@@ -7,6 +7,8 @@ from scipy.optimize import minimize
 
 from ensemblelab.ensembles.base import Combiner
 from ensemblelab.ensembles.checks import State, stored
+from ensemblelab.ensembles.newton import minimise
+from ensemblelab.ensembles.objectives import InterceptLoss
 from ensemblelab.ensembles.super_learner import SuperLearner
 from ensemblelab.scores.arrays import Floats, Integers, blocks, softmax
 
@@ -16,12 +18,14 @@ def centred(logits: Floats) -> Floats:
     return logits - (logits @ np.full(logits.shape[-1], 1 / logits.shape[-1]))[..., None]
 
 
-def cross_entropy(logits: Floats, labels: Integers) -> tuple[float, Floats]:
+def cross_entropy(logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> tuple[float, Floats]:
     """The summed NLL of (examples, classes), and its gradient with respect to the logits."""
     residuals, truth = softmax(logits), (np.arange(len(labels)), labels)
-    loss = -np.log(residuals[truth].clip(min=1e-300)).sum()
+    losses = -np.log(residuals[truth].clip(min=1e-300))
     residuals[truth] -= 1
-    return float(loss), residuals
+    if sample_weight is None:
+        return float(losses.sum()), residuals
+    return float(losses @ sample_weight), residuals * sample_weight[:, None]
 
 
 def ridge_fit(
@@ -60,8 +64,8 @@ class ClassWeights(Combiner):
     def __init__(self, penalty: float = 10.0) -> None:
         self.penalty = penalty
 
-    def _fit(self, logits: Floats, labels: Integers) -> None:
-        shared = SuperLearner().fit(logits, labels).weights_
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
+        shared = SuperLearner().fit(logits, labels, sample_weight).weights_
         examples, members, classes = logits.shape
         x = np.empty((classes, examples, members))
         for rows in blocks(logits):
@@ -72,7 +76,7 @@ class ClassWeights(Combiner):
         x /= spread
 
         def loss(offsets: Floats) -> tuple[float, Floats]:
-            value, residuals = cross_entropy((base + (x @ offsets[:, :, None])[..., 0]).T, labels)
+            value, residuals = cross_entropy((base + (x @ offsets[:, :, None])[..., 0]).T, labels, sample_weight)
             return value, (residuals.T[:, None] @ x)[:, 0]
 
         p = softmax(base.T).T
@@ -86,6 +90,40 @@ class ClassWeights(Combiner):
 
     def _combine(self, logits: Floats) -> Floats:
         return softmax(np.einsum("nmk,mk->nk", centred(logits), self.weights_))
+
+
+class InterceptSuperLearner(Combiner):
+    """The Super Learner with an intercept for each class, for members that share a bias towards some classes.
+
+    Parameters
+    ----------
+    penalty : float
+        Draws the intercepts towards 0, as a prior of variance 1 / `penalty` would.
+    """
+
+    intercept_: Floats
+
+    def __init__(self, penalty: float = 1.0) -> None:
+        self.penalty = penalty
+
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
+        start = SuperLearner().fit(logits, labels, sample_weight)
+        self.weights_, self.intercept_ = start.weights_, np.zeros(logits.shape[2])
+        if not start.separable_:
+            objective = InterceptLoss(logits, labels, sample_weight, self.penalty)
+            point = objective.at(np.concatenate([self.weights_, self.intercept_]))
+            solution = minimise(objective, point, "none", np.inf, 1e-9, 50)
+            self.weights_, self.intercept_ = np.split(solution.point.weights, [logits.shape[1]])
+
+    def state(self) -> State:
+        return {**super().state(), "intercept": self.intercept_.tolist()}
+
+    def _restore(self, state: State, members: int, classes: int) -> None:
+        self.weights_ = stored(state, "weights", (members,))
+        self.intercept_ = stored(state, "intercept", (classes,))
+
+    def _combine(self, logits: Floats) -> Floats:
+        return softmax(self.weights_ @ logits + self.intercept_)
 
 
 class LogisticStacking(Combiner):
@@ -103,7 +141,7 @@ class LogisticStacking(Combiner):
     def __init__(self, C: float | None = None) -> None:
         self.C = C
 
-    def _fit(self, logits: Floats, labels: Integers) -> None:
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
         examples, members, classes = logits.shape
         x = centred(logits).reshape(examples, -1)
         mean, spread = x.mean(0), x.std(0)
@@ -112,7 +150,7 @@ class LogisticStacking(Combiner):
         present, codes = np.unique(labels, return_inverse=True)
 
         def loss(weights: Floats) -> tuple[float, Floats]:
-            value, residuals = cross_entropy((weights @ x.T).T, codes)
+            value, residuals = cross_entropy((weights @ x.T).T, codes, sample_weight)
             return value, residuals.T @ x
 
         # scikit-learn gives two classes one row of weights, which is the difference of our two.

@@ -8,11 +8,13 @@ from sklearn.exceptions import ConvergenceWarning
 from ensemblelab.ensembles.averaging import SCALES
 from ensemblelab.ensembles.base import Combiner
 from ensemblelab.ensembles.calibration import fit_temperature
-from ensemblelab.ensembles.checks import State, check_finite, given_weights, require, stored, stored_shares
+from ensemblelab.ensembles.checks import State, check_finite, require, stored, stored_shares
 from ensemblelab.ensembles.newton import CONSTRAINTS, Objective, minimise
-from ensemblelab.ensembles.objectives import LogitLoss, MixtureLoss
+from ensemblelab.ensembles.objectives import BinaryLoss, LogitLoss, MixtureLoss
 from ensemblelab.errors import EnsembleWarning, InputError, check_option
-from ensemblelab.scores.arrays import Floats, Integers, pool
+from ensemblelab.scores.arrays import Floats, Integers, evenly, pool
+
+OUTSIZE = 1000  # a mean gap between logits that would saturate the softmax, and leave Newton's method no curvature
 
 
 class SuperLearner(Combiner):
@@ -73,17 +75,24 @@ class SuperLearner(Combiner):
             raise InputError(f"bound must be positive and finite; got {self.bound!r}.")
 
     def _start(self, logits: Floats, labels: Integers) -> Floats:
-        """The plain average, at the temperature that suits a sample of the examples."""
-        weights, sample = given_weights(None, logits.shape[1]), slice(None, None, max(1, len(labels) // 1000))
+        """The plain average, at the temperature that suits a sample of the examples. Outsize members count less."""
+        sample = slice(None, None, max(1, len(labels) // 1000))
+        glimpse = logits[evenly(len(labels), 100)].astype(np.float64)
+        spreads = np.nan_to_num(np.abs(glimpse - glimpse[..., :1]).mean((0, 2)), posinf=0)
+        weights = np.ones(len(spreads))
+        if self.scale == "logit" and spreads.max() > OUTSIZE:
+            weights = np.where(spreads > OUTSIZE, 1 / spreads.clip(min=1), 1)
+        weights /= weights.sum() if self.constraint == "simplex" else len(weights)
         if self.constraint != "simplex" and np.isfinite(mean := weights @ logits[sample]).all():
             weights = weights / fit_temperature(mean, labels[sample])
         return weights * min(1, self.bound / weights.sum()) if self.constraint == "l1" else weights
 
-    def _fit(self, logits: Floats, labels: Integers) -> None:
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
         if self.scale == "probability":
             check_finite(logits)
-        objective: Objective = (LogitLoss if self.scale == "logit" else MixtureLoss)(logits, labels)
+        loss = MixtureLoss if self.scale == "probability" else BinaryLoss if logits.shape[2] == 2 else LogitLoss
         with np.errstate(invalid="ignore"):
+            objective: Objective = loss(logits, labels, sample_weight)
             start = objective.at(self._start(logits, labels))
         if not np.isfinite([start.loss, *start.gradient]).all():
             check_finite(logits)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from ensemblelab.ensembles.base import Combiner
 from ensemblelab.ensembles.checks import given_weights
 from ensemblelab.errors import check_option
-from ensemblelab.scores.arrays import Floats, Integers
+from ensemblelab.scores.arrays import Floats, Integers, top_class
 
 REJECTED = -1
 
@@ -30,20 +30,25 @@ class Vote(Combiner):
         self.rule = rule
         self.weights = weights
 
-    def _fit(self, logits: Floats, labels: Integers) -> None:
+    @property
+    def _expects_logits(self) -> bool:
+        return False
+
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
         check_option("rule", self.rule, ("plurality", "majority", "unanimity"))
         examples, members, classes = logits.shape
         weights = self.weights
         if isinstance(weights, str):
             check_option("weights", weights, ("accuracy",))
-            right = (logits.argmax(2) == labels[:, None]).sum(0).clip(0.5, examples - 0.5)
+            accuracies = np.average(top_class(logits) == labels[:, None], 0, sample_weight)
+            right = (examples * accuracies).clip(0.5, examples - 0.5)
             odds = np.log((classes - 1) * right / (examples - right)).clip(min=0)
             weights = odds if odds.any() else None
         self.weights_ = given_weights(weights, members)
 
     def _combine(self, logits: Floats) -> Floats:
         shares = np.zeros((len(logits), logits.shape[2]))
-        for choices, weight in zip(logits.argmax(2).T, self.weights_, strict=True):
+        for choices, weight in zip(top_class(logits).T, self.weights_, strict=True):
             shares[np.arange(len(logits)), choices] += weight
         return shares.round(12)  # so that the order of a sum cannot break a tie
 

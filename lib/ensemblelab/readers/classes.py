@@ -4,14 +4,28 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ensemblelab.errors import InputError, listed
-from ensemblelab.readers.sources import Source
+from ensemblelab.readers.sheet import MISSING
+from ensemblelab.readers.tables import Source
 from ensemblelab.scores.arrays import Texts
-from ensemblelab.scores.classes import GIVE_ORDER, INTEGER, Classes, exact, folded, numbering, spellings
+from ensemblelab.scores.classes import GIVE_ORDER, INTEGER, Classes, exact, folded, numbering, spellings, without_class
+from ensemblelab.scores.problem import Rows
 
 
 def in_order(names: Iterable[str]) -> list[str]:
     unique = list(names)
     return sorted(unique, key=int) if all(map(INTEGER.fullmatch, unique)) else sorted(unique, key=folded)
+
+
+def refuse_gaps(labels: Texts, votes: Sequence[Texts], wide: Sequence[Source], rows: Rows) -> None:
+    """A label such as NA is a class only if some member has a score or a vote for it."""
+    seen = set(labels)
+    for gap in (label for label in seen if label.casefold() in MISSING):
+        worded = not any(map(INTEGER.fullmatch, seen))
+        named = any(without_class(title, {folded(gap)}) is not None for s in wide for title in s.columns or ())
+        counted = worded and any(s.width == len(seen) and (not s.columns or numbering(s.columns)) for s in wide)
+        if not (named or counted or (worded and any(gap in vote for vote in votes))):
+            at = rows.place(int((labels == gap).argmax()))
+            raise InputError(f"{at}: the label is missing ({gap}). Fill it in or, if it is a class, give --classes.")
 
 
 def find_classes(labels: Texts, votes: Sequence[Texts], wide: Sequence[Source], given: Sequence[str] | None) -> Classes:

@@ -1,9 +1,7 @@
 """Opening a file by its format, after judging its size from its header. Nothing is ever unpickled."""
 
-import csv
 import math
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 
 from ensemblelab.errors import InputError
 from ensemblelab.readers import text
@@ -42,7 +40,9 @@ def explained(path: Path) -> Iterator[None]:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"{path} cannot be opened: {error.strerror or 'no such file'}. Check the path.") from None
-    except (OSError, ValueError, EOFError, csv.Error, zipfile.BadZipFile, zlib.error, SafetensorError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # each format's library has errors of its own, and lets others through
         raise InputError(f"{path} is damaged, or not what its name says ({error}). Save it again.") from None
 
 

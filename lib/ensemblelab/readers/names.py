@@ -1,18 +1,27 @@
 """The names that people give to columns, keys and files."""
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
 
 ID_NAMES = (
     *("id", "ids", "rowid", "sampleid", "exampleid", "imageid", "uid", "uuid", "key", "filename", "file", "path"),
-    *("image", "img", "name", "sample", "example", "row"),
+    *("image", "img", "name", "sample", "example", "row", "rowids"),
 )
-INDEX_NAMES = "", "unnamed0", "index", "idx", "indexlevel0"
+INDEX_NAMES = "", "unnamed0", "index", "idx", "indexlevel0", "rowindex"
 LABEL_NAMES = (
     *("label", "labels", "target", "targets", "y", "ytrue", "truth", "groundtruth", "truelabel", "trueclass"),
-    *("actual", "class", "outcome", "gt", "true", "yval", "ytest"),
+    *("actual", "class", "outcome", "gt", "true", "yval", "ytest", "obs", "observed"),
 )
 FOLD_NAMES = "fold", "folds", "kfold", "cvfold", "foldid"
-PREDICTION_NAMES = "prediction", "predictions", "pred", "predicted", "ypred", "predictedlabel", "predictedclass"
+PREDICTION_NAMES = (
+    *("prediction", "predictions", "pred", "preds", "predict", "predicted", "ypred", "yhat", "response"),
+    *("predictedlabel", "predictedclass", "predictionlabel", "predlabel", "predclass"),
+)
+SCORE_WORDS = re.compile(
+    r"p|y|hat|oof|pred(ict(ion|ed)?)?s?|response|prob(a|s|ability|abilities)?|logits?|scores?|conf(idence)?"
+)
 SCORE_KEYS = {
     "logits": "logits",
     "logprobs": "log-probabilities",
@@ -25,6 +34,7 @@ SCORE_KEYS = {
 }
 KNOWN = {*ID_NAMES, *INDEX_NAMES, *LABEL_NAMES, *FOLD_NAMES, *PREDICTION_NAMES} - {"", "y", "true"}
 SPLIT_WORDS = {"val", "valid", "validation", "dev", "oof", "holdout", "test", "new", "sub", "submission", "preds"}
+SPLIT_WORDS |= {"pred", "prediction", "predictions", "train", "cv"}
 
 
 def plain(name: str) -> str:
@@ -32,6 +42,49 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
+def words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.casefold())
+
+
+def is_generic(title: str, partly: bool = False) -> bool:
+    """Whether a title says only that its column is a model's output; or says so, beside the model's name."""
+    telling = [word for word in words(title) if word not in ("label", "class", "value")]
+    found = [bool(SCORE_WORDS.fullmatch(word.rstrip("0123456789") if partly else word)) for word in telling]
+    return any(found) if partly else bool(found) and all(found)
+
+
+@lru_cache(4096)
 def without_split(name: str) -> str:
     """What "resnet_val" and "test-ResNet" share."""
-    return " ".join(word for word in re.split(r"[\W_]+", name.casefold()) if word and word not in SPLIT_WORDS)
+    return " ".join(word for word in words(name) if word not in SPLIT_WORDS)
+
+
+def names_of_files(paths: Sequence[Path]) -> list[str]:
+    """Each file's stem; where two share one, with their folders, or else by whatever parts of their paths differ."""
+    stems, parts = [stem(path) for path in paths], [path.absolute().parts for path in paths]
+    names = []
+    for own, own_parts in zip(stems, parts, strict=True):
+        namesakes = {other_parts for other, other_parts in zip(stems, parts, strict=True) if other == own}
+        if len(namesakes) == 1:
+            names.append(own)
+        elif len({other[-2] for other in namesakes}) == len(namesakes):
+            names.append(f"{own_parts[-2]}/{own}")
+        else:
+            depths = range(-len(own_parts), 0)
+            differing = [d for d in depths if len({other[max(d, -len(other))] for other in namesakes}) > 1]
+            names.append("/".join(own_parts[d] for d in differing))
+    return names
+
+
+def stem(path: Path) -> str:
+    return re.sub(r"(\.[A-Za-z]+)?(\.gz)?$", "", path.name, count=1, flags=re.IGNORECASE) or path.name
+
+
+def find_name(candidates: Sequence[str], names: Sequence[str]) -> int | None:
+    """The position of the one name that the first possible candidate spells."""
+    for key in str, without_split:
+        for candidate in filter(None, candidates):
+            matches = [position for position, name in enumerate(names) if key(name) == key(candidate)]
+            if len(matches) == 1:
+                return matches[0]
+    return None

@@ -28,6 +28,10 @@ class Options:
     label_columns : sequence of str
     folds, groups : str, optional
         A column or a file.
+    fold_column : bool
+        Whether a column that is called "fold" gives the folds.
+    weights : str, optional
+        A column or a file of sample weights.
     """
 
     task: str | None = None
@@ -41,3 +45,10 @@ class Options:
     label_columns: Sequence[str] = ()
     folds: str | None = None
     groups: str | None = None
+    fold_column: bool = True
+    weights: str | None = None
+
+    @property
+    def beside(self) -> list[str]:
+        """The columns or files that describe the rows, and hold no scores."""
+        return [name for name in (self.folds, self.groups, self.weights) if name]

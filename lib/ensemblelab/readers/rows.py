@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblelab.errors import InputError, listed
-from ensemblelab.readers.names import FOLD_NAMES, ID_NAMES, INDEX_NAMES, plain
+from ensemblelab.readers.names import FOLD_NAMES, ID_NAMES, INDEX_NAMES, LABEL_NAMES, PREDICTION_NAMES, plain
 from ensemblelab.readers.options import Options
 from ensemblelab.readers.sheet import Sheet
 from ensemblelab.scores.arrays import Integers, Texts
@@ -14,33 +14,48 @@ from ensemblelab.scores.problem import Rows
 
 
 def column_named(sheet: Sheet, name: str | None) -> int | None:
-    return next((c for c, title in enumerate(sheet.header or ()) if name and plain(title) == plain(name)), None)
+    return next((c for c, title in sheet.titles.items() if name and plain(title) == plain(name)), None)
 
 
 def columns_among(sheet: Sheet, names: tuple[str, ...]) -> list[int]:
     """In the order of `names`. A column of fractions is a score, whatever it is called."""
-    titles = [plain(title) for title in sheet.header or ()]
-    found = sorted((names.index(title), c) for c, title in enumerate(titles) if title in names)
+    found = sorted((names.index(plain(title)), c) for c, title in sheet.titles.items() if plain(title) in names)
     return [c for _, c in found if not sheet.is_fractional(c)]
 
 
 def find_rows(sheet: Sheet, options: Options, expected: str = "") -> tuple[Rows, list[int]]:
     """The rows' ids, and the columns that are left once ids, folds and groups are set aside."""
-    aside = {column_named(sheet, options.folds), column_named(sheet, options.groups), *columns_among(sheet, FOLD_NAMES)}
+    aside = {*(column_named(sheet, name) for name in options.beside), *columns_among(sheet, FOLD_NAMES)}
     indexes = columns_among(sheet, INDEX_NAMES)
-    suffixed = [c for c, title in enumerate(sheet.header or ()) if re.search(r"[\W_](id|ID|Id)$|[a-z]I[dD]$", title)]
+    suffixed = [c for c, title in sheet.titles.items() if re.search(r"[\W_](id|ID|Id)$|[a-z]I[dD]$", title)]
     suffixed = sorted((c for c in suffixed if not sheet.is_fractional(c)), key=lambda c: not sheet.frame[c].is_unique)
     guesses = [c for c in (*columns_among(sheet, ID_NAMES), *suffixed) if c not in aside]
     told = [c for name in (options.id_column, expected) if (c := column_named(sheet, name)) is not None]
     rest = [c for c in sheet.frame.columns if c not in {*aside, *indexes, *guesses, *told}]
     if not (told or guesses) and len(rest) > 1 and is_unnamed_id(sheet, rest[0], rest[1:]):
         guesses.append(rest.pop(0))
+    if len(rest) > 1:
+        counters = [c for c in rest if is_counter(sheet, c, options)]
+        indexes, rest = indexes + counters, [c for c in rest if c not in counters]
     column = next(iter([*told, *guesses, *indexes]), None)
     numbers = sheet.frame.index.to_numpy()
     if column is None:
         return Rows(sheet.origin, numbers, sheet.unit), rest
     name = "" if column in indexes and column not in told else sheet.header[column] if sheet.header else "id"
+    if not name and not sheet.frame[column].is_unique:  # tables were joined without a new index
+        return Rows(sheet.origin, numbers, sheet.unit), rest
     return checked(Rows(sheet.origin, numbers, sheet.unit, sheet.text(column), name)), rest
+
+
+def is_counter(sheet: Sheet, column: int, options: Options) -> bool:
+    """The numbers from 0 or 1 to the last row, in any order, in a column that is not named as anything else."""
+    spoken_for = (*LABEL_NAMES, *PREDICTION_NAMES, *map(plain, options.label_columns))
+    if len(sheet.frame) < 10 or plain(sheet.titles.get(column, "")) in spoken_for:
+        return False
+    if sheet.is_fractional(column) or sheet.is_text(column):
+        return False
+    numbers = np.sort(sheet.numbers(column))
+    return bool(numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
 
 
 def is_unnamed_id(sheet: Sheet, column: int, others: list[int]) -> bool:
@@ -52,7 +67,7 @@ def is_unnamed_id(sheet: Sheet, column: int, others: list[int]) -> bool:
 
 
 def checked(rows: Rows) -> Rows:
-    ids = pd.Index(rows.ids)
+    ids = pd.Index(rows.ids, dtype=object)
     if "" in ids:
         raise InputError(f"{rows.place(int((ids == '').argmax()))}: the id is blank. Fill it in, or remove the row.")
     if plain(ids[-1]) in ("total", "totals", "sum", "mean", "average", "grandtotal"):
@@ -76,7 +91,7 @@ def match(rows: Rows, reference: Rows) -> tuple[Integers | slice, str]:
     """Where each of the reference's rows is in `rows`, and how that was decided."""
     if rows.ids is None or reference.ids is None:
         return by_position(rows, reference)
-    mine, theirs = pd.Index(rows.ids), pd.Index(reference.ids)
+    mine, theirs = pd.Index(rows.ids, dtype=object), pd.Index(reference.ids, dtype=object)
     if rows.only_counts != reference.only_counts and (rows.id_name or reference.id_name or set(mine) != set(theirs)):
         if not mine.equals(theirs) and set(mine) == set(theirs):
             counting, other = (rows, reference) if rows.only_counts else (reference, rows)
@@ -98,6 +113,14 @@ def match(rows: Rows, reference: Rows) -> tuple[Integers | slice, str]:
         extra = int(np.setdiff1d(np.arange(len(mine)), positions)[0])
         raise InputError(f"{rows.place(extra)}: {reference.origin} lacks this id. Every file needs every row.")
     return positions, f"by {rows.id_name or 'index'}"
+
+
+def order_if_any(rows: Rows, reference: Rows) -> Integers | slice:
+    """As `match`, for gathering evidence. Rows that do not match are reported later, with the file to blame."""
+    try:
+        return match(rows, reference)[0]
+    except InputError:
+        return slice(None)
 
 
 def by_position(rows: Rows, reference: Rows) -> tuple[slice, str]:

@@ -1,7 +1,9 @@
 """A table from any format, with cells that become text or numbers on request."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +16,7 @@ from ensemblelab.scores.arrays import Texts
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "<na>"}
 GROUPING = "[ \u00a0\u202f'’](?=\\d{3}(?!\\d))"  # between thousands
 NUMBER = re.compile(rf"[-+−]?((\d([\d.,]|{GROUPING})*|[.,]\d+)(e[-+]?\d+)?\s?%?|inf(inity)?)", re.IGNORECASE)
+WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
 def is_number(cell: str) -> bool:
@@ -28,6 +31,15 @@ class Sheet:
     header: list[str] | None
     unit: str = "row"
     decimal: str | None = None
+    separator: str = ","
+
+    @property
+    def titles(self) -> dict[int, str]:
+        return {column: self.header[column] for column in self.frame.columns} if self.header else {}
+
+    def without(self, columns: Sequence[int]) -> "Sheet":
+        """A copy, so that the memory of those columns can be freed."""
+        return replace(self, frame=self.frame.drop(columns=columns).copy())
 
     def title(self, column: int) -> str:
         return f"column {self.header[column]!r}" if self.header and self.header[column] else f"column {column + 1}"
@@ -38,8 +50,9 @@ class Sheet:
     def text(self, column: int) -> Texts:
         """Stripped, with "3.0" as "3" and a gap as ""."""
         codes, distinct = pd.factorize(self.frame[column])
-        cells = [cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell) for cell in distinct.tolist()]
-        return np.array([*(re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", cell.strip()) for cell in cells), ""], object)[codes]
+        cells = (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell) for cell in distinct.tolist())
+        tidy = [whole[1] if (whole := WHOLE.fullmatch(cell)) else cell for cell in map(str.strip, cells)]
+        return np.array([*tidy, ""], object)[codes]
 
     def is_text(self, column: int) -> bool:
         """Whether most of its first cells are words."""
@@ -51,13 +64,15 @@ class Sheet:
     def is_fractional(self, column: int) -> bool:
         series = self.frame[column].dropna()
         if series.dtype.kind in "fiub":
-            return series.dtype.kind == "f" and bool((series % 1 != 0).any())
+            return series.dtype.kind == "f" and any(bool((part % 1 != 0).any()) for part in (series.iloc[:50], series))
         return not self.is_text(column) and bool(series.astype(str).str.contains(r"[.,]\d*[1-9]|[eE]-|%").any())
 
     def numbers(self, column: int) -> NDArray[np.floating]:
         series = self.frame[column]
         if series.dtype.kind in "fiub":
             return series.to_numpy(np.float32 if series.dtype == np.float32 else np.float64, na_value=np.nan)
+        with suppress(ValueError, TypeError):
+            return series.astype(np.float64).to_numpy()
         cells = series.fillna("").astype(str).str.strip().str.replace("−", "-").map(partial(re.sub, GROUPING, ""))
         plain = self._without_commas(cells, column).str.removesuffix("%").str.strip()
         numbers = pd.to_numeric(plain, errors="coerce").to_numpy(np.float64, na_value=np.nan)

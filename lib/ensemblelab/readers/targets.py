@@ -1,22 +1,27 @@
 """The true labels, with the folds and groups that may stand beside them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ensemblelab.errors import InputError, listed
+from ensemblelab.readers.columns import same_partition
 from ensemblelab.readers.formats import Arrays, from_array, load
 from ensemblelab.readers.names import FOLD_NAMES, ID_NAMES, LABEL_NAMES, plain
 from ensemblelab.readers.options import Options
 from ensemblelab.readers.rows import column_named, columns_among, find_rows, match
 from ensemblelab.readers.sheet import MISSING, Sheet
-from ensemblelab.scores.arrays import Floats, Texts
+from ensemblelab.scores.arrays import Array, Floats, Texts
+from ensemblelab.scores.classes import folded
 from ensemblelab.scores.problem import Rows
 
 FLAGS = {"1": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "false": 0.0, "no": 0.0}
 FLAGS |= dict.fromkeys(["-1", "u", "?", "uncertain", *MISSING], np.nan)
+FEW_CLASSES = 20  # whole-number labels with more values than this may be a regression's
 
 
 @dataclass(frozen=True)
@@ -24,18 +29,42 @@ class Target:
     sheet: Sheet
     rows: Rows
     columns: list[int]
+    own_file: bool = False  # the labels' file came only with a folder of scores, or not at all
 
     @property
     def names(self) -> list[str]:
         return [self.sheet.header[c] if self.sheet.header else str(n) for n, c in enumerate(self.columns)]
 
+    @cached_property
+    def as_numbers(self) -> Floats | None:
+        with suppress(InputError):
+            return (
+                None
+                if len(self.columns) > 1 or self.sheet.is_text(self.columns[0])
+                else self.sheet.numbers(self.columns[0])
+            )
+        return None
+
+    @cached_property
+    def distinct(self) -> frozenset[str]:
+        """The folded classes that one column shows; none if it has fractions."""
+        column = self.columns[0]
+        return frozenset(() if self.sheet.is_fractional(column) else map(folded, set(self.sheet.text(column))))
+
+    @property
+    def may_be_numeric(self) -> bool:
+        return self.as_numbers is not None and not 0 < len(self.distinct) <= FEW_CLASSES
+
     def flags(self) -> Floats:
         """(examples, labels): 1, 0, or NaN where a label is blank or uncertain."""
+        columns = []
         for column in self.columns:
-            cells = self.sheet.text(column)
-            if (bad := next((at for at, cell in enumerate(cells) if cell.casefold() not in FLAGS), None)) is not None:
-                raise InputError(f"{self.sheet.place(bad, column)}: {cells[bad]!r} is not 1, 0, -1 or blank.")
-        return np.array([[FLAGS[cell.casefold()] for cell in self.sheet.text(c)] for c in self.columns]).T
+            codes, cells = pd.factorize(self.sheet.text(column))
+            if bad := [code for code, cell in enumerate(cells) if cell.casefold() not in FLAGS]:
+                at = self.sheet.place(int((codes == bad[0]).argmax()), column)
+                raise InputError(f"{at}: {cells[bad[0]]!r} is not 1, 0, -1 or blank.")
+            columns.append(np.array([FLAGS[cell.casefold()] for cell in cells])[codes])
+        return np.column_stack(columns)
 
     def is_one_hot(self) -> bool:
         return len(self.columns) > 1 and bool((self.flags().sum(1) == 1).all())
@@ -61,12 +90,8 @@ class Target:
 
 def side_table(arrays: Arrays, origin: str, options: Options, labels: bool) -> Sheet | None:
     """The arrays of an archive that describe the rows (ids, labels, folds and groups), as a table."""
-    wanted = {
-        *ID_NAMES,
-        *FOLD_NAMES,
-        *(plain(name) for name in (options.id_column, options.folds, options.groups) if name),
-    }
-    wanted |= {"groups", *LABEL_NAMES, *map(plain, options.label_columns)}
+    told = options.id_column or "id", *options.beside, *options.label_columns
+    wanted = {*ID_NAMES, *FOLD_NAMES, *LABEL_NAMES, "groups", *map(plain, told)}
     columns: dict[str, np.ndarray] = {}
     for key, array in arrays.items():
         if plain(key) in wanted and array.ndim in (1, 2) and array.size == len(array):
@@ -114,14 +139,19 @@ def find_target(sheet: Sheet, options: Options, must_be_named: bool = False) -> 
     raise InputError(f"{sheet.origin}: the labels could be in {choices}. Name them with --label-column.")
 
 
-def grouping(option: str, value: str | None, tables: list[tuple[Sheet, Rows]], options: Options) -> Texts | None:
-    """The folds or groups that `value` names: a column of one of the tables (the labels come first), or a file."""
+def grouping(option: str, value: str | None, tables: list[tuple[Sheet, Rows]], options: Options) -> Array | None:
+    """The folds, groups or weights that `value` names: a file, or a column of the tables (the labels come first)."""
+    found, cells_of = {}, Sheet.numbers if option == "--weights" else complete
     for sheet, rows in tables:
-        default = columns_among(sheet, FOLD_NAMES) if option == "--folds" and sheet is tables[0][0] else []
+        default = columns_among(sheet, FOLD_NAMES) if option == "--folds" and options.fold_column else []
         if (column := column_named(sheet, value) if value else next(iter(default), None)) is not None:
-            return complete(sheet, column)[match(rows, tables[0][1])[0]]
-    if value is None:
-        return None
+            found[sheet.origin] = cells_of(sheet, column)[match(rows, tables[0][1])[0]]
+    for origin, cells in found.items():
+        if not same_partition(cells, found[first := next(iter(found))]):
+            advice = "pass --folds 5 to draw new ones" if option == "--folds" else f"give {option} a file"
+            raise InputError(f"{first} and {origin} differ in their {option[2:]}. If their rows do match, {advice}.")
+    if found or value is None:
+        return next(iter(found.values()), None) if value or tables[0][0].origin in found else None
     if not Path(value).is_file():
         raise InputError(
             f"{option} {value!r} is neither a file nor a column; the labels have {listed(tables[0][0].header or [])}."
@@ -131,7 +161,7 @@ def grouping(option: str, value: str | None, tables: list[tuple[Sheet, Rows]], o
     rows = find_rows(Sheet(sheet.origin, sheet.frame.iloc[:, :-1], sheet.header and sheet.header[:-1]), options)[0]
     if rows.ids is None and len(sheet.frame.columns) > 1:
         rows = find_rows(sheet, options, tables[0][1].id_name)[0]
-    return complete(sheet, values)[match(rows, tables[0][1])[0]]
+    return cells_of(sheet, values)[match(rows, tables[0][1])[0]]
 
 
 def complete(sheet: Sheet, column: int) -> Texts:

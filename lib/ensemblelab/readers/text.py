@@ -4,9 +4,12 @@ import csv
 import gzip
 import io
 import re
+import warnings
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import charset_normalizer
 import pandas as pd
@@ -20,23 +23,47 @@ from ensemblelab.scores.classes import INTEGER
 MAX_BYTES = 1 << 30
 SAMPLE = 200  # lines that decide the layout
 SPACES, NO_SEPARATOR = r"\s+", "\x1f"
+OPEN_QUOTE = re.compile(r'(^|[,;|\t]) *"([^"]|"")*$')
+JSON = re.compile(r'\s*(\[\s*($|[-\d.]+\s*,|[\["{])|\{\s*($|"))')
 Row = tuple[int, list[str]]  # a line's number from 0, and its cells
 
 
-def read_text(path: Path, options: Options) -> Sheet:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        raw = file.read(MAX_BYTES + 1)
-    if len(raw) > MAX_BYTES:
-        raise InputError(f"{path} holds more than {MAX_BYTES >> 30} GiB of text, the limit. Save it as .npy.")
+def read_bytes(path: Path) -> bytes:
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    with gzip.open(path) as file:
+        if file.seek(MAX_BYTES + 1) > MAX_BYTES:  # unpacks without keeping anything
+            raise InputError(f"{path} holds more than {MAX_BYTES >> 30} GiB of text, the limit. Save it as .npy.")
+        file.seek(0)
+        return file.read()
+
+
+def encoding_of(raw: bytes, path: Path) -> str:
     decoded = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    if decoded is None or (decoded.encoding != "utf_16" and b"\0" in raw):
         raise InputError(f"{path} is not text. Save it as CSV, Parquet, .npy, .npz or .safetensors.")
-    stream = io.StringIO(text, newline=None)
-    lines = [(n, line.strip("\n")) for n, line in islice(enumerate(stream), 10 * SAMPLE) if line.strip(" \t\n,;")]
+    return "utf_8_sig" if decoded.encoding == "utf_8" else decoded.encoding
+
+
+def records(stream: IO[str]) -> Iterator[tuple[int, str]]:
+    """Numbered lines. One that ends inside a quoted cell takes in those that follow."""
+    lines = enumerate(stream)
+    for number, line in lines:
+        while line.count('"') % 2 and OPEN_QUOTE.search(line) and line.count("\n") < 10:
+            line += next(lines, (0, "\n"))[1]
+        yield number, line.strip("\n").replace("\n", " ")
+
+
+def read_text(path: Path, options: Options) -> Sheet:
+    raw = read_bytes(path)
+    stream = io.TextIOWrapper(io.BytesIO(raw), encoding_of(raw, path))
+    lines = list(islice(((n, line) for n, line in records(stream) if line.strip(" \t,;")), SAMPLE))
+    if lines and JSON.match(lines[0][1]):
+        raise InputError(f"{path} is JSON. Save it as CSV, or with numpy.save.")
     if not lines:
         raise InputError(f"{path} is empty.")
-    separator = find_separator([line for _, line in lines[:SAMPLE]], options)
-    rows = [(number, split(line, separator)) for number, line in lines[:SAMPLE]]
+    separator = find_separator([line for _, line in lines], options)
+    rows = [(number, split(line, separator)) for number, line in lines]
     header, body = find_header([row for row in rows if any(row[1])], options)
     if not body:
         raise InputError(f"{path} has a header but no rows.")
@@ -47,7 +74,7 @@ def read_text(path: Path, options: Options) -> Sheet:
         line = frame[extra[0]].first_valid_index()
         raise InputError(f"{path}, line {line}: more cells than the header's {len(header)}. Correct that line.")
     frame = frame[used].set_axis(range(len(used)), axis=1)
-    return Sheet(str(path), frame, [header[c] for c in used] if header else None, "line", options.decimal)
+    return Sheet(str(path), frame, [header[c] for c in used] if header else None, "line", options.decimal, separator)
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -147,24 +174,24 @@ def looks_like_header(first: list[str], body: list[list[str]]) -> bool:
     return not any(whole) or (len(first) > 2 and not all(whole))
 
 
-def read_body(path: Path, stream: io.StringIO, separator: str, body: list[Row], least: int) -> pd.DataFrame:
+def read_body(path: Path, stream: IO[str], separator: str, body: list[Row], least: int) -> pd.DataFrame:
     width, first = max(least, *(len(cells) for _, cells in body)), body[0][0]
     # Only columns with decimal points are parsed here. The rest stay text, so that the id 007 keeps its zeros.
     decimals = {c for _, cells in body for c, cell in enumerate(cells) if "." in cell and NUMBER.fullmatch(cell)}
     for _ in range(first):
         stream.readline()
     try:
-        frame = pd.read_csv(
-            stream,
-            sep=separator,
-            names=range(width),
-            dtype={c: str for c in range(width) if c not in decimals},
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            keep_default_na=False,
-            na_values=[""],
-            low_memory=False,
-        )
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # a word among the numbers
+            frame = pd.read_csv(
+                stream,
+                sep=separator,
+                names=range(width),
+                dtype={c: str for c in range(width) if c not in decimals},
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                keep_default_na=False,
+                na_values=[""],
+            )
     except pd.errors.ParserError as error:
         problem = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) + first), str(error).rpartition("error: ")[2])
         raise InputError(f"{path}: {problem.strip()}. Correct that line.") from None

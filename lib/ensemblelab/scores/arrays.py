@@ -28,13 +28,17 @@ def class_first(logits: Floats) -> Floats:
 
 def softmax(logits: Floats) -> Floats:
     """Over the last axis, in float64."""
-    exponentials = np.exp(class_first(logits))
+    exponentials = class_first(logits)
+    np.exp(exponentials, out=exponentials)
     exponentials /= exponentials.sum(0)
     return np.moveaxis(exponentials, 0, -1)
 
 
 def true_log_probabilities(logits: Floats, labels: Integers) -> Floats:
     """(examples, members): the log-probability that each member gives the true class."""
+    if logits.shape[2] == 2:
+        margins = np.subtract(logits[..., 1], logits[..., 0], dtype=np.float64) * (2.0 * labels[:, None] - 1)
+        return np.minimum(margins, 0) - np.log1p(np.exp(-np.abs(margins)))
     parts = []
     for rows in blocks(logits):
         shifted = class_first(logits[rows])
@@ -49,3 +53,31 @@ def pool(logits: Floats, weights: Floats, scale: str) -> Floats:
 
 def two_classes(log_odds: Floats) -> Floats:
     return np.stack([np.zeros_like(log_odds), log_odds], axis=-1)
+
+
+def log_odds(logits: Floats) -> Floats:
+    """(classes, ...): each class against the rest. Exact for two classes, where probabilities would saturate."""
+    shifted = class_first(logits)
+    if len(shifted) == 2:
+        return shifted - shifted[::-1]
+    exponentials = np.exp(shifted)
+    return shifted - np.log(np.maximum(exponentials.sum(0) - exponentials, 1e-16))
+
+
+def evenly(rows: int, most: int) -> slice:
+    """At most this many of the rows, evenly spaced."""
+    return slice(None, None, -(-rows // most))
+
+
+def part_of(weights: Floats | None, rows: Any) -> Floats | None:
+    return None if weights is None else weights[rows]
+
+
+def top_class(logits: Floats) -> Integers:
+    """The argmax over the last axis, which NumPy finds slowly for two classes."""
+    return (logits[..., 1] > logits[..., 0]).astype(np.intp) if logits.shape[-1] == 2 else logits.argmax(-1)
+
+
+def shares_of(weights: Floats | None, rows: int) -> Floats:
+    """Each row's share in a mean."""
+    return np.full(rows, 1 / rows) if weights is None else weights / weights.sum()

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -49,6 +49,13 @@ def numbering(columns: Sequence[str] | None) -> list[int] | None:
     numbers = np.array([int(name) for name in names])
     counts = numbers.min() in (0, 1) and np.array_equal(np.sort(numbers) - numbers.min(), np.arange(len(numbers)))
     return numbers.argsort().tolist() if counts else None
+
+
+def without_class(title: str, classes: Collection[str]) -> str | None:
+    """What is left of a column's title without the folded class that it ends or starts with: "rf" of rf_cat."""
+    cuts = [match.span() for match in re.finditer(r"[\W_]+|(?<=[^\W\d_])(?=\d)", title)]
+    splits = [("", title), *((title[:a], title[b:]) for a, b in cuts), *((title[b:], title[:a]) for a, b in cuts[::-1])]
+    return next((stem for stem, name in splits if folded(name) in classes), None)
 
 
 class Titled(Protocol):

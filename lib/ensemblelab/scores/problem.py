@@ -1,12 +1,12 @@
 """Members, labels, folds and groups, aligned and ready to combine."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from ensemblelab.scores.arrays import Floats, Integers, Texts
+from ensemblelab.scores.arrays import Floats, Integers, Texts, log_odds
 from ensemblelab.scores.classes import Classes
 from ensemblelab.scores.task import Task, task_named
 
@@ -45,12 +45,12 @@ class Rows:
         suffix = f" ({self.id_name} {self.ids[position]!r})" if self.id_name and self.ids is not None else ""
         return f"{self.origin}, {self.unit} {self.numbers[position]}{suffix}"
 
-    @property
+    @cached_property
     def only_counts(self) -> bool:
         """Whether the ids are just an index from 0 or 1, which says nothing but the position."""
         if self.ids is None or self.id_name or self.ids[0] not in ("0", "1"):
             return False
-        return bool((self.ids == (np.arange(len(self)) + int(self.ids[0])).astype(str)).all())
+        return all(cell == str(number) for number, cell in enumerate(self.ids, int(self.ids[0])))
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,17 @@ class Problem:
     notes: list[str] = field(default_factory=list)
     folds: Texts | None = None
     groups: Texts | None = None
+    weights: Floats | None = None  # of the rows
 
-    def output_of(self, member: int, rows: slice = slice(None)) -> Floats:
+    def output_of(self, member: int, rows: slice | Integers = slice(None)) -> Floats:
         """A member's own probabilities, or numbers."""
         return self.schema.task.output(self.scores[rows, member])
+
+    def ranking_of(self, member: int, rows: slice | Integers = slice(None)) -> Floats:
+        """Scores in exactly the order of the member's own, which a softmax would round into ties, or out of them."""
+        scores = self.scores[rows, member]
+        return (
+            log_odds(scores).T
+            if self.schema.task.exclusive and self.schema.members[member].kind == "logits"
+            else scores
+        )

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,7 +64,7 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         kind, version = header.pop("format"), header.pop("version")
     except FileNotFoundError:
         raise InputError(f"{path} is missing. Restore it, or make it with `ensemblelab train`.") from None
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # zipfile, zlib and NumPy raise a dozen kinds between them
         raise InputError(f"{path} is truncated or damaged ({error}). Restore it, or train it again.") from None
     if (kind, version) != (FORMAT, VERSION):
         raise InputError(f"{path} is {kind} version {version}; this release reads {FORMAT} {VERSION}. Upgrade it.")
@@ -111,7 +109,7 @@ def _mismatch(member: StoredMember, name: str, index: Index) -> str | None:
     record = member.record
     if record.get("name") != name:
         return f"it holds {record.get('name')!r}"
-    if record["recipe_digest"] != index.members[name]:
+    if record.get("recipe_digest") != index.members[name]:
         return "another recipe made it"
     for split, expected in record["labels"].items():
         if split not in index.labels or label_checksum(index.labels[split]) != expected:

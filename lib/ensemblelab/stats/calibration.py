@@ -18,3 +18,11 @@ def calibration_error(labels: Array, probabilities: Array, bins: int = 15) -> fl
     """The expected gap between confidence and accuracy (Naeini et al., 2015)."""
     table = reliability(labels, probabilities, bins)
     return float(np.average((table["confidence"] - table["accuracy"]).abs(), weights=table["count"]))
+
+
+def calibration_curve(stated: Array, happened: Array, bins: int = 10) -> Array:
+    """(bins, 2): the means of what was stated and of what happened, in equally full bins of the former."""
+    edges = np.unique(np.quantile(stated, np.arange(1, bins) / bins))
+    where = np.searchsorted(edges, stated)
+    counts = np.bincount(where)
+    return np.column_stack([np.bincount(where, side)[counts > 0] / counts[counts > 0] for side in (stated, happened)])

@@ -1,5 +1,8 @@
 """Which rows are held out together."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -7,6 +10,8 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 from ensemblelab.errors import InputError
 from ensemblelab.scores.arrays import Array, Integers
+
+Split = tuple[Integers, Integers]  # the rows to fit on, and the rows held out
 
 
 def numbered(values: ArrayLike, what: str, examples: int) -> Integers:
@@ -35,3 +40,23 @@ def assign_folds(labels: Array, folds: int | ArrayLike = 5, groups: Integers | N
     for fold, (_, held) in enumerate(splitter(count, shuffle=True, random_state=seed).split(labels, labels, groups)):
         assigned[held] = fold
     return assigned
+
+
+def splits_of(labels: Array, folds: Any, groups: Integers | None = None, seed: int = 0) -> list[Split]:
+    """From what `assign_folds` takes, a scikit-learn splitter, or pairs of (fitting rows, held-out rows)."""
+    if hasattr(folds, "split"):
+        wants_groups = groups is not None and "groups" in folds.get_metadata_routing().split.requests
+        try:
+            folds = list(folds.split(np.zeros((len(labels), 1)), labels, groups if wants_groups else None))
+        except ValueError as error:
+            raise InputError(f"{type(folds).__name__} cannot split these rows: {error}") from None
+    elif isinstance(folds, Iterator):
+        folds = list(folds)
+    if not (isinstance(folds, list) and folds and isinstance(folds[0], tuple)):
+        assigned = assign_folds(labels, folds, groups, seed)
+        return [(np.flatnonzero(assigned != f), np.flatnonzero(assigned == f)) for f in range(assigned.max() + 1)]
+    rows = np.arange(len(labels))
+    splits, units = [(rows[fitting], rows[held]) for fitting, held in folds], rows if groups is None else groups
+    if any(np.isin(units[held], units[fitting]).any() for fitting, held in splits):
+        raise InputError("A split fits on rows, or groups, that it also holds out. Use a splitter that parts them.")
+    return splits

@@ -67,3 +67,9 @@ def bootstrap(effect: float, replicates: Array, groups: int, level: float = 0.95
     defined = replicates[np.isfinite(replicates)]
     error = defined.std(ddof=1) * (groups / max(1, groups - 1)) ** 0.5 if len(defined) > 1 else np.nan
     return around(effect, float(error), groups - 1, level)
+
+
+def from_influence(effect: float, influence: Array, level: float = 0.95) -> Interval:
+    """Student's interval, from each independent unit's share in the effect's sampling error."""
+    units = len(influence)
+    return around(effect, float(np.sqrt(influence @ influence * units / max(1, units - 1))), units - 1, level)

@@ -1,16 +1,43 @@
-"""Scores of predictions: probabilities (examples, classes), per-label probabilities, or numbers."""
+"""The metrics of each task, by name.
+
+A prediction is probabilities (examples, classes), per-label probabilities, or numbers. A metric of decisions also
+takes the decided classes themselves, and a metric of ranks any scores that rise with the probabilities.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
 
 import numpy as np
 
 from ensemblelab.errors import InputError
 from ensemblelab.scores.arrays import Array
-from ensemblelab.scores.task import CLASSIFICATION, MULTILABEL, REGRESSION, task_named
+from ensemblelab.scores.task import CLASSIFICATION, MULTILABEL, REGRESSION
+from ensemblelab.stats.measures import (
+    Smooth,
+    Tally,
+    Weighted,
+    binary_auc,
+    binary_average_precision,
+    macro,
+    quadratic_kappa,
+    r_squared,
+    ratio,
+    root,
+    tallied,
+)
 
-Weighted = Callable[[Array], float]  # how many times each example counts -> the metric
+Prepare = Callable[[Array, Array], Weighted]
 FLOOR = np.finfo(np.float64).eps  # on a probability inside a logarithm, as in scikit-learn
+
+
+class Takes(Enum):
+    """What a metric looks at."""
+
+    VALUES = auto()
+    RANKS = auto()
+    DECISIONS = auto()
 
 
 @dataclass(frozen=True)
@@ -19,30 +46,44 @@ class Metric:
 
     name: str
     greater_is_better: bool
-    prepare: Callable[[Array, Array], Weighted]
+    prepare: Prepare
     rows: Callable[[Array, Array], Array] | None = None
+    takes: Takes = Takes.VALUES
+    alias_of: str = ""  # our own name for a metric that goes by a function's name
+    order: tuple[int, ...] = ()  # the classes from lowest to highest, where that matters and is not their numbering
 
-    def __call__(self, labels: Array, predicted: Array) -> float:
-        return self.prepare(labels, predicted)(np.ones(len(labels)))
+    @property
+    def key(self) -> str:
+        return self.alias_of or self.name
+
+    def __call__(self, labels: Array, predicted: Array, sample_weight: Array | None = None) -> float:
+        return self.prepare(labels, predicted)(np.ones(len(labels)) if sample_weight is None else sample_weight)
+
+    def merit(self, labels: Array, predicted: Array, sample_weight: Array | None = None) -> float:
+        return self.oriented(self(labels, predicted, sample_weight))
+
+    def oriented(self, value: float) -> float:
+        """Higher is better, an undefined value is worst, and rounding errors tie, in any unit."""
+        return -np.inf if np.isnan(value) else float(f"{value if self.greater_is_better else -value:.11e}")
 
 
-def mean_of(name: str, greater_is_better: bool, rows: Callable[[Array, Array], Array]) -> Metric:
-    def prepare(labels: Array, predicted: Array) -> Weighted:
-        values = rows(labels, predicted).astype(np.float64)
-        return lambda counts: float(counts @ values / counts.sum())
-
-    return Metric(name, greater_is_better, prepare, rows)
+def averaged(rows: Callable[[Array, Array], Array], labels: Array, predicted: Array) -> Smooth:
+    return ratio(rows(labels, predicted).astype(np.float64), np.ones(len(labels)))
 
 
-def from_callable(function: Callable[[Array, Array], float], greater_is_better: bool) -> Metric:
-    def prepare(labels: Array, predicted: Array) -> Weighted:
-        return lambda counts: float(function(*(a.repeat(counts.astype(int), axis=0) for a in (labels, predicted))))
+def mean_of(
+    name: str, greater_is_better: bool, rows: Callable[[Array, Array], Array], takes: Takes = Takes.VALUES
+) -> Metric:
+    return Metric(name, greater_is_better, partial(averaged, rows), rows, takes)
 
-    return Metric(getattr(function, "__name__", "metric"), greater_is_better, prepare)
+
+def decided(predicted: Array) -> Array:
+    """The classes as they are given, or else the most probable ones."""
+    return predicted if predicted.ndim == 1 else predicted.argmax(1)
 
 
 def correct(labels: Array, probabilities: Array) -> Array:
-    return probabilities.argmax(1) == labels
+    return decided(probabilities) == labels
 
 
 def log_losses(labels: Array, probabilities: Array) -> Array:
@@ -55,66 +96,64 @@ def brier_scores(labels: Array, probabilities: Array) -> Array:
     return (squares + 1) / (2 if probabilities.shape[1] == 2 else 1)
 
 
-def macro(parts: list[Weighted]) -> Weighted:
-    """The mean of those parts that are defined."""
-
-    def value(counts: Array) -> float:
-        defined = [score for part in parts if not np.isnan(score := part(counts))]
-        return float(np.mean(defined)) if defined else np.nan
-
-    return value
-
-
-def binary_auc(truth: Array, scores: Array) -> Weighted:
-    """Truth is 1, 0, or anything else to mask an example. Ties count half. NaN unless both classes occur."""
-    positives, negatives = np.flatnonzero(truth == 1), np.flatnonzero(truth == 0)
-    negatives = negatives[np.argsort(scores[negatives])]
-    below = np.searchsorted(scores[negatives], scores[positives], side="left")
-    up_to = np.searchsorted(scores[negatives], scores[positives], side="right")
-
-    def value(counts: Array) -> float:
-        running = np.concatenate([[0], counts[negatives].cumsum()])
-        pairs = counts[positives].sum() * running[-1]
-        return float(counts[positives] @ (running[below] + running[up_to]) / (2 * pairs)) if pairs else np.nan
-
-    return value
+def against_the_rest(binary: Prepare, labels: Array, scores: Array) -> Weighted:
+    """Of the second of two classes, or the mean over more."""
+    if scores.shape[1] == 2:
+        return binary(labels, scores[:, 1])
+    return macro([binary(labels == k, column) for k, column in enumerate(scores.T)])
 
 
 def auc(labels: Array, probabilities: Array) -> Weighted:
-    """One class against the rest, averaged over the classes."""
-    classes = probabilities.shape[1]
-    return macro([binary_auc(labels == k, probabilities[:, k]) for k in ([1] if classes == 2 else range(classes))])
+    return against_the_rest(binary_auc, labels, probabilities)
 
 
 def macro_f1(labels: Array, probabilities: Array) -> Weighted:
-    predicted, classes = probabilities.argmax(1), probabilities.shape[1]
-
-    def value(counts: Array) -> float:
-        hits = np.bincount(labels, counts * (predicted == labels), classes)
-        sizes = np.bincount(labels, counts, classes) + np.bincount(predicted, counts, classes)
-        return float((2 * hits[sizes > 0] / sizes[sizes > 0]).mean())
-
-    return value
-
-
-def ratio(numerators: Array, denominators: Array) -> Weighted:
-    return lambda counts: float(counts @ numerators / total) if (total := counts @ denominators) else np.nan
+    return tallied(labels, decided(probabilities), Tally.macro_f1)
 
 
 def binary_f1(truth: Array, p: Array) -> Weighted:
     return ratio(2.0 * ((truth == 1) & (p > 0.5)), 1.0 * (truth == 1) + ((truth >= 0) & (p > 0.5)))
 
 
-def masked_mean(rows: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Weighted]:
+def of_decisions(name: str, prepare: Prepare) -> Metric:
+    return Metric(name, True, lambda labels, predicted: prepare(labels, decided(predicted)), takes=Takes.DECISIONS)
+
+
+def masked_mean(rows: Callable[[Array, Array], Array]) -> Prepare:
     def prepare(truth: Array, p: Array) -> Weighted:
         known = 1.0 * (truth >= 0)
-        return ratio(known * rows((truth == 1).astype(int), np.column_stack([1 - p, p])), known)
+        return ratio(known * rows((truth == 1).astype(int), np.stack([1 - p, p]).T), known)
 
     return prepare
 
 
-def over_labels(name: str, greater_is_better: bool, binary: Callable[[Array, Array], Weighted]) -> Metric:
-    return Metric(name, greater_is_better, lambda labels, p: macro(list(map(binary, labels.T, p.T))))
+def masked_tally(summary: Callable[[Tally], float], truth: Array, p: Array) -> Weighted:
+    value = tallied(1 * (truth == 1), 1 * (p > 0.5), summary)
+    return lambda counts: value(counts * (truth >= 0))
+
+
+def over_labels(name: str, greater_is_better: bool, binary: Prepare, takes: Takes = Takes.VALUES) -> Metric:
+    def prepare(labels: Array, p: Array) -> Weighted:
+        return macro(list(map(binary, np.ascontiguousarray(labels.T), np.ascontiguousarray(p.T))))
+
+    return Metric(name, greater_is_better, prepare, takes=takes)
+
+
+def squared_errors(targets: Array, predicted: Array) -> Array:
+    return (predicted - targets) ** 2
+
+
+def squared_log_errors(targets: Array, predicted: Array) -> Array:
+    """A negative prediction counts as 0."""
+    if targets.min() < 0:
+        raise InputError(f"Logarithmic errors need targets of 0 or more; one is {targets.min():g}.")
+    return squared_errors(np.log1p(targets), np.log1p(predicted.clip(min=0)))
+
+
+def rounded_kappa(targets: Array, predicted: Array) -> Weighted:
+    if (targets % 1).any():
+        raise InputError("qwk needs targets that are whole numbers. Choose another --metric.")
+    return quadratic_kappa(targets, predicted.round().clip(targets.min(), targets.max()))
 
 
 def by_name(*metrics: Metric) -> dict[str, Metric]:
@@ -122,35 +161,51 @@ def by_name(*metrics: Metric) -> dict[str, Metric]:
 
 
 CLASSIFICATION_METRICS = by_name(
-    mean_of("accuracy", True, correct),
+    mean_of("accuracy", True, correct, Takes.DECISIONS),
     mean_of("nll", False, log_losses),
     mean_of("brier", False, brier_scores),
-    Metric("auc", True, auc),
-    Metric("macro-f1", True, macro_f1),
+    Metric("auc", True, auc, takes=Takes.RANKS),
+    Metric("macro-f1", True, macro_f1, takes=Takes.DECISIONS),
 )
 MULTILABEL_METRICS = by_name(
-    over_labels("auc", True, binary_auc),
-    over_labels("accuracy", True, masked_mean(correct)),
+    over_labels("auc", True, binary_auc, Takes.RANKS),
+    over_labels("accuracy", True, masked_mean(correct), Takes.DECISIONS),
     over_labels("nll", False, masked_mean(log_losses)),
     over_labels("brier", False, masked_mean(brier_scores)),
-    over_labels("macro-f1", True, binary_f1),
+    over_labels("macro-f1", True, binary_f1, Takes.DECISIONS),
 )
 REGRESSION_METRICS = by_name(
-    mean_of("mse", False, lambda targets, predicted: (predicted - targets) ** 2),
+    mean_of("mse", False, squared_errors),
     mean_of("mae", False, lambda targets, predicted: np.abs(predicted - targets)),
 )
-METRICS: dict[str, dict[str, Metric]] = {
+REPORTED: dict[str, dict[str, Metric]] = {  # whichever metric is chosen
     CLASSIFICATION: CLASSIFICATION_METRICS,
     MULTILABEL: MULTILABEL_METRICS,
     REGRESSION: REGRESSION_METRICS,
 }
-MetricChoice = str | Callable[[Array, Array], float] | None
-
-
-def find_metric(task: str, metric: MetricChoice, greater_is_better: bool) -> Metric:
-    if callable(metric):
-        return from_callable(metric, greater_is_better)
-    name = (metric or task_named(task).default_metric).lower().replace("_", "-")
-    if name not in METRICS[task]:
-        raise InputError(f"There is no {task} metric {metric!r}. Choose from: {', '.join(METRICS[task])}.")
-    return METRICS[task][name]
+METRICS: dict[str, dict[str, Metric]] = {
+    CLASSIFICATION: by_name(
+        *CLASSIFICATION_METRICS.values(),
+        of_decisions("balanced-accuracy", partial(tallied, summary=Tally.balanced_accuracy)),
+        of_decisions("f1", binary_f1),
+        of_decisions("weighted-f1", partial(tallied, summary=Tally.weighted_f1)),
+        of_decisions("mcc", partial(tallied, summary=Tally.mcc)),
+        of_decisions("qwk", quadratic_kappa),
+        Metric("average-precision", True, partial(against_the_rest, binary_average_precision), takes=Takes.RANKS),
+    ),
+    MULTILABEL: by_name(
+        *MULTILABEL_METRICS.values(),
+        over_labels("balanced-accuracy", True, partial(masked_tally, Tally.balanced_accuracy), Takes.DECISIONS),
+        over_labels("f1", True, binary_f1, Takes.DECISIONS),
+        over_labels("mcc", True, partial(masked_tally, Tally.mcc), Takes.DECISIONS),
+        over_labels("average-precision", True, binary_average_precision, Takes.RANKS),
+    ),
+    REGRESSION: by_name(
+        *REGRESSION_METRICS.values(),
+        Metric("rmse", False, lambda targets, predicted: root(averaged(squared_errors, targets, predicted))),
+        mean_of("msle", False, squared_log_errors),
+        Metric("rmsle", False, lambda targets, predicted: root(averaged(squared_log_errors, targets, predicted))),
+        Metric("r2", True, r_squared),
+        Metric("qwk", True, rounded_kappa, takes=Takes.DECISIONS),
+    ),
+}

@@ -1,0 +1,79 @@
+"""Estimators around other estimators."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone
+
+from ensemblelab.ensembles.base import Combiner
+from ensemblelab.ensembles.checks import State
+from ensemblelab.scores.arrays import Array, Floats, Integers
+
+
+def fit_weighted(estimator: Any, x: Any, y: Array, sample_weight: Floats | None) -> Any:
+    """An estimator that takes no weights will do, as long as there are none."""
+    return estimator.fit(x, y) if sample_weight is None else estimator.fit(x, y, sample_weight=sample_weight)
+
+
+class OnSubset(BaseEstimator):
+    """An estimator that is shown only some of the members."""
+
+    def __init__(self, estimator: Any, members: Sequence[int]) -> None:
+        self.estimator = estimator
+        self.members = members
+
+    def fit(self, X: Floats, y: Array, sample_weight: Floats | None = None) -> Self:
+        self.estimator_ = fit_weighted(clone(self.estimator), X[:, list(self.members)], y, sample_weight)
+        self.size_ = X.shape[1]
+        return self
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return np.asarray(self.estimator_.predict_proba(X[:, list(self.members)]))
+
+    def predict(self, X: Floats) -> Array:
+        return np.asarray(self.estimator_.predict(X[:, list(self.members)]))
+
+    def state(self) -> State:
+        return {"subset": list(self.members), **self.estimator_.state()}
+
+    def restore(self, state: State, members: int, classes: int) -> Self:
+        self.estimator_, self.size_ = clone(self.estimator).restore(state, len(self.members), classes), members
+        return self
+
+    def _padded(self, values: Array) -> Array:
+        padded = np.zeros((self.size_, *values.shape[1:]), values.dtype)
+        padded[list(self.members)] = values
+        return padded
+
+    @property
+    def weights_(self) -> Floats:
+        return self._padded(self.estimator_.weights_)
+
+    @property
+    def needed(self) -> NDArray[np.bool_]:
+        return self._padded(getattr(self.estimator_, "needed", np.ones(len(self.members), bool)))
+
+
+class MetaClassifier(Combiner):
+    """Any classifier as a combiner. One that refuses three axes gets the members' logits side by side."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
+        self.weights_, self.shape_ = np.ones(logits.shape[1]), logits.shape[1:]
+        try:
+            self.estimator_ = fit_weighted(clone(self.estimator), logits, labels, sample_weight)
+        except ValueError:
+            self.shape_ = (-1,)
+            self.estimator_ = fit_weighted(
+                clone(self.estimator), logits.reshape(len(logits), -1), labels, sample_weight
+            )
+
+    def _combine(self, logits: Floats) -> Floats:
+        probabilities = np.zeros((len(logits), len(self.classes_)))
+        seen = getattr(self.estimator_, "classes_", slice(None))
+        probabilities[:, seen] = self.estimator_.predict_proba(logits.reshape(len(logits), *self.shape_))
+        return probabilities

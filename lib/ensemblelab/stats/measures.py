@@ -1,0 +1,148 @@
+"""The arithmetic of metrics. Each sorts or compares once, and can then be read under any weights of the rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ensemblelab.scores.arrays import Array
+
+Weighted = Callable[[Array], float]  # how many times each example counts -> the metric
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """A Weighted that also knows each row's share in its sampling error, so that it needs no resampling."""
+
+    value: Weighted
+    influence: Callable[[Array], Array]
+
+    def __call__(self, counts: Array) -> float:
+        return self.value(counts)
+
+
+def ratio(numerators: Array, denominators: Array) -> Smooth:
+    def value(counts: Array) -> float:
+        return float(counts @ numerators / total) if (total := counts @ denominators) else np.nan
+
+    return Smooth(value, lambda counts: counts * (numerators - value(counts) * denominators) / (counts @ denominators))
+
+
+def root(square: Smooth) -> Smooth:
+    def value(counts: Array) -> float:
+        return float(np.sqrt(square(counts)))
+
+    return Smooth(value, lambda counts: square.influence(counts) / (2 * value(counts) or 1))
+
+
+def macro(parts: list[Weighted]) -> Weighted:
+    """The mean of those parts that are defined."""
+
+    def value(counts: Array) -> float:
+        defined = [score for part in parts if not np.isnan(score := part(counts))]
+        return float(np.mean(defined)) if defined else np.nan
+
+    def influence(counts: Array) -> Array:
+        defined = [part for part in parts if isinstance(part, Smooth) and not np.isnan(part(counts))]
+        return sum((part.influence(counts) for part in defined), np.zeros(len(counts))) / max(1, len(defined))
+
+    return Smooth(value, influence) if all(isinstance(part, Smooth) for part in parts) else value
+
+
+class Ranking:
+    """Rows sorted once into levels of equal score. Truth is 1, 0, or anything else to mask a row."""
+
+    def __init__(self, truth: Array, scores: Array) -> None:
+        distinct, levels = np.unique(scores, return_inverse=True)
+        self.size = len(distinct)
+        self.cells = (levels + self.size * np.where(truth == 0, 0, np.where(truth == 1, 1, 2))).astype(np.int32)
+
+    def masses(self, counts: Array) -> tuple[Array, Array]:
+        """Of the negatives and of the positives at each level, lowest first."""
+        negatives, positives, _ = np.bincount(self.cells, counts, 3 * self.size).reshape(3, -1)
+        return negatives, positives
+
+    def auc(self, counts: Array) -> float:
+        negatives, positives = self.masses(counts)
+        pairs = negatives.sum() * positives.sum()
+        return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else np.nan
+
+    def auc_influence(self, counts: Array) -> Array:
+        """From each row's place among the other class (DeLong, DeLong and Clarke-Pearson, 1988)."""
+        negatives, positives = self.masses(counts)
+        if not (negatives.any() and positives.any()):
+            return np.full(len(counts), np.nan)
+        beaten = (negatives.cumsum() - negatives / 2) / negatives.sum()
+        beating = 1 - (positives.cumsum() - positives / 2) / positives.sum()
+        auc = positives @ beaten / positives.sum()
+        shares = (beating - auc) / negatives.sum(), (beaten - auc) / positives.sum(), np.zeros(self.size)
+        return counts * np.concatenate(shares)[self.cells]
+
+    def average_precision(self, counts: Array) -> float:
+        negatives, positives = (mass[::-1] for mass in self.masses(counts))
+        precision = positives.cumsum() / (positives + negatives).cumsum().clip(min=1e-300)
+        return float(positives @ precision / positives.sum()) if positives.any() else np.nan
+
+
+def binary_auc(truth: Array, scores: Array) -> Weighted:
+    """Ties count half. NaN unless both classes occur."""
+    ranking = Ranking(truth, scores)
+    return Smooth(ranking.auc, ranking.auc_influence)
+
+
+def binary_average_precision(truth: Array, scores: Array) -> Weighted:
+    return Ranking(truth, scores).average_precision
+
+
+class Tally(NamedTuple):
+    """For each class, the weight of the rows that are in it, that are called it, and that are both."""
+
+    actual: Array
+    called: Array
+    hits: Array
+
+    def macro_f1(self) -> float:
+        sizes = self.actual + self.called
+        return float((2 * self.hits[sizes > 0] / sizes[sizes > 0]).mean())
+
+    def weighted_f1(self) -> float:
+        return float(self.actual @ (2 * self.hits / (self.actual + self.called).clip(min=1e-300)) / self.actual.sum())
+
+    def balanced_accuracy(self) -> float:
+        return float((self.hits[self.actual > 0] / self.actual[self.actual > 0]).mean())
+
+    def mcc(self) -> float:
+        actual, called, hits = (part / self.actual.sum() for part in self)
+        spread = (1 - actual @ actual) * (1 - called @ called)
+        return float((hits.sum() - actual @ called) / np.sqrt(spread)) if spread > 1e-14 else 0.0
+
+
+def tallied(labels: Array, decisions: Array, summary: Callable[[Tally], float]) -> Weighted:
+    right, classes = decisions == labels, max(labels.max(initial=0), decisions.max(initial=0)) + 1
+
+    def value(counts: Array) -> float:
+        actual, called = np.bincount(labels, counts, classes), np.bincount(decisions, counts, classes)
+        return summary(Tally(actual, called, np.bincount(labels, counts * right, classes))) if actual.any() else np.nan
+
+    return value
+
+
+def quadratic_kappa(truth: Array, called: Array) -> Weighted:
+    """One minus the mean squared difference, over what it would be if the rows were paired at random."""
+    truth, called = truth - truth.mean(), called - truth.mean()
+    terms = np.stack([truth, called, truth * called, truth**2 + called**2])
+
+    def value(counts: Array) -> float:
+        mean_truth, mean_called, product, squares = terms @ counts / counts.sum()
+        chance = squares - 2 * mean_truth * mean_called
+        return float(1 - (squares - 2 * product) / chance) if chance > 0 else np.nan
+
+    return value
+
+
+def r_squared(targets: Array, predicted: Array) -> Smooth:
+    def unexplained(counts: Array) -> Smooth:
+        return ratio((predicted - targets) ** 2, (targets - np.average(targets, weights=counts)) ** 2)
+
+    return Smooth(lambda counts: 1 - unexplained(counts)(counts), lambda counts: -unexplained(counts).influence(counts))
