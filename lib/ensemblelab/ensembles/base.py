@@ -46,9 +46,13 @@ class Combiner(ClassifierMixin, BaseEstimator):
         self._check(logits)
         if self._expects_logits:
             warn_of_probabilities(logits, type(self).__name__)
-        weighted = () if sample_weight is None else (row_weights(sample_weight, len(labels)),)
         with one_blas_thread():
-            self._fit(logits, labels, *weighted)
+            if sample_weight is None:
+                self._fit(logits, labels)
+            else:
+                weights = row_weights(sample_weight, len(labels))
+                rows = slice(None) if weights.all() else weights > 0
+                self._fit(logits[rows], labels[rows], weights[rows] / weights[rows].mean())
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:

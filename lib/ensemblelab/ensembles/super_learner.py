@@ -12,7 +12,7 @@ from ensemblelab.ensembles.checks import State, check_finite, require, stored, s
 from ensemblelab.ensembles.newton import CONSTRAINTS, Objective, minimise
 from ensemblelab.ensembles.objectives import BinaryLoss, LogitLoss, MixtureLoss
 from ensemblelab.errors import EnsembleWarning, InputError, check_option
-from ensemblelab.scores.arrays import Floats, Integers, evenly, pool
+from ensemblelab.scores.arrays import Floats, Integers, evenly, part_of, pool
 
 OUTSIZE = 1000  # a mean gap between logits that would saturate the softmax, and leave Newton's method no curvature
 
@@ -74,7 +74,7 @@ class SuperLearner(Combiner):
         if not 0 < self.bound < np.inf:
             raise InputError(f"bound must be positive and finite; got {self.bound!r}.")
 
-    def _start(self, logits: Floats, labels: Integers) -> Floats:
+    def _start(self, logits: Floats, labels: Integers, sample_weight: Floats | None) -> Floats:
         """The plain average, at the temperature that suits a sample of the examples. Outsize members count less."""
         sample = slice(None, None, max(1, len(labels) // 1000))
         glimpse = logits[evenly(len(labels), 100)].astype(np.float64)
@@ -84,7 +84,7 @@ class SuperLearner(Combiner):
             weights = np.where(spreads > OUTSIZE, 1 / spreads.clip(min=1), 1)
         weights /= weights.sum() if self.constraint == "simplex" else len(weights)
         if self.constraint != "simplex" and np.isfinite(mean := weights @ logits[sample]).all():
-            weights = weights / fit_temperature(mean, labels[sample])
+            weights = weights / fit_temperature(mean, labels[sample], part_of(sample_weight, sample))
         return weights * min(1, self.bound / weights.sum()) if self.constraint == "l1" else weights
 
     def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
@@ -93,7 +93,7 @@ class SuperLearner(Combiner):
         loss = MixtureLoss if self.scale == "probability" else BinaryLoss if logits.shape[2] == 2 else LogitLoss
         with np.errstate(invalid="ignore"):
             objective: Objective = loss(logits, labels, sample_weight)
-            start = objective.at(self._start(logits, labels))
+            start = objective.at(self._start(logits, labels, sample_weight))
         if not np.isfinite([start.loss, *start.gradient]).all():
             check_finite(logits)
             raise InputError(f"Scores as large as {np.abs(logits).max():g} overflow; rescale them.")

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import metrics as sk
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 
 from ensemblelab.errors import InputError
 from ensemblelab.scores.arrays import Array
@@ -172,6 +173,11 @@ class Echo(ClassifierMixin, BaseEstimator):
     def fit(self, classes: Any) -> Self:
         self.classes_ = classes
         return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier" if len(self.classes_) else "regressor"
+        return tags
 
     def predict(self, X: Array) -> Array:
         return X

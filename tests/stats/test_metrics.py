@@ -1,0 +1,124 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+from sklearn import metrics as sk
+
+import ensemblelab as el
+from ensemblelab.stats.choice import find_metric
+from ensemblelab.stats.folds import splits_of
+from ensemblelab.stats.metrics import METRICS, Takes
+from synthetic import library
+
+OF_CLASSES = {
+    "accuracy": sk.accuracy_score,
+    "balanced-accuracy": sk.balanced_accuracy_score,
+    "macro-f1": partial(sk.f1_score, average="macro"),
+    "weighted-f1": partial(sk.f1_score, average="weighted"),
+    "f1": sk.f1_score,
+    "mcc": sk.matthews_corrcoef,
+    "qwk": partial(sk.cohen_kappa_score, weights="quadratic"),
+}
+OF_SCORES = {
+    "nll": sk.log_loss,
+    "auc": partial(sk.roc_auc_score, multi_class="ovr"),
+    "average-precision": sk.average_precision_score,
+}
+OF_NUMBERS = {
+    "mse": sk.mean_squared_error,
+    "mae": sk.mean_absolute_error,
+    "rmse": sk.root_mean_squared_error,
+    "msle": sk.mean_squared_log_error,
+    "rmsle": sk.root_mean_squared_log_error,
+    "r2": sk.r2_score,
+}
+RANDOM = np.random.default_rng(0)
+WEIGHTS = None, RANDOM.exponential(size=400)
+
+
+@pytest.mark.parametrize("weights", WEIGHTS, ids=["plain", "weighted"])
+@pytest.mark.parametrize(
+    ("name", "classes"), [(n, k) for n in OF_CLASSES | OF_SCORES for k in (2, 4) if (n, k) != ("f1", 4)]
+)
+def test_classification_metrics_are_scikit_learns(name, classes, weights):
+    logits, labels = library(classes=classes)
+    p = softmax(logits[:, 0].round(), 1)  # with many ties
+    given = p.argmax(1) if name in OF_CLASSES else p[:, 1] if classes == 2 else p
+    expected = (OF_CLASSES | OF_SCORES)[name](labels, given, sample_weight=weights)
+    assert METRICS["classification"][name](labels, p, weights) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("weights", WEIGHTS, ids=["plain", "weighted"])
+@pytest.mark.parametrize("name", OF_NUMBERS)
+def test_regression_metrics_are_scikit_learns(name, weights):
+    targets, predicted = np.random.default_rng(1).exponential(size=(2, 400))
+    expected = OF_NUMBERS[name](targets, predicted, sample_weight=weights)
+    assert METRICS["regression"][name](targets, predicted, weights) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["balanced-accuracy", "f1", "mcc", "average-precision"])
+def test_a_multilabel_metric_is_the_mean_over_the_known_labels(name):
+    random = np.random.default_rng(2)
+    p, labels = random.random((300, 3)), random.choice([0, 1, np.nan], (300, 3))
+    given = p if name in OF_SCORES else p > 0.5
+    each = [(OF_CLASSES | OF_SCORES)[name](y[y >= 0], x[y >= 0]) for y, x in zip(labels.T, given.T, strict=True)]
+    assert METRICS["multilabel"][name](labels, p) == pytest.approx(np.mean(each))
+
+
+@pytest.mark.parametrize("name", ["auc", "rmse", "r2", "mae"])
+def test_an_interval_without_resampling_is_as_wide_as_the_sampling_error(name):
+    random, effects, errors = np.random.default_rng(0), [], []
+    metric = METRICS["classification" if name == "auc" else "regression"][name]
+    for _ in range(400):
+        labels, weights = 1 * (random.random(300) < 0.3), random.uniform(0.2, 2, 300)
+        noisy = labels[:, None] + random.normal(size=(300, 2)) * [0.7, 1]
+        first, second = (metric.prepare(labels, np.c_[-x, x] if name == "auc" else x) for x in noisy.T)
+        effects.append(first(weights) - second(weights))
+        errors.append(np.linalg.norm(first.influence(weights) - second.influence(weights)))
+    assert np.mean(errors) == pytest.approx(np.std(effects), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("function", "upward", "takes"),
+    [
+        (sk.log_loss, False, Takes.VALUES),
+        (lambda y, p: sk.log_loss(y, p), False, Takes.VALUES),
+        (lambda y, p: sk.roc_auc_score(y, p), True, Takes.VALUES),
+        (lambda y, called: (y != called).mean(), False, Takes.DECISIONS),
+        (partial(sk.fbeta_score, beta=2), True, Takes.DECISIONS),
+        (sk.zero_one_loss, False, Takes.DECISIONS),
+        ("jaccard_macro", True, Takes.DECISIONS),
+        ("neg_log_loss", False, Takes.VALUES),
+        ("roc_auc_ovo", True, Takes.VALUES),
+    ],
+)
+def test_a_metrics_direction_and_input_are_found(function, upward, takes):
+    metric = find_metric("classification", function, None, ["a", "b"], library(classes=2)[1])
+    assert (metric.greater_is_better, metric.takes) == (upward, takes)
+
+
+def test_a_scorer_that_we_do_not_have_gives_scikit_learns_number():
+    targets, predicted = np.random.default_rng(1).exponential(size=(2, 50))
+    metric = find_metric("regression", "neg_median_absolute_error", labels=targets)
+    assert metric(targets, predicted) == -sk.median_absolute_error(targets, predicted)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("f1", "two classes"), ("best", "Choose from"), ("f1_samples", "does not suit")]
+)
+def test_a_metric_that_does_not_apply(name, message):
+    with pytest.raises(el.InputError, match=message):
+        el.compare(*library(), metric=name)
+
+
+def test_numbered_classes_rank_as_numbers_in_any_column_order():
+    logits, labels = library()
+    values = np.array([2, 0, 1])
+    expected = sk.cohen_kappa_score(values[labels], values[logits[:, 0].argmax(1)], weights="quadratic")
+    assert find_metric("classification", "qwk", None, ["2", "0", "1"])(labels, logits[:, 0]) == pytest.approx(expected)
+
+
+def test_a_split_that_leaks_is_refused():
+    with pytest.raises(el.InputError, match="also holds out"):
+        splits_of(np.zeros(4), [([0, 1], [2, 3])], groups=np.array([0, 1, 1, 2]))
