@@ -77,6 +77,8 @@ MOVES = {
     "readers.sources:from_sheet": "_retired",
     "store:Member": "scores.store:StoredMember",
     "training.launcher:Outcome": "training.launcher:TrainingResult",
+    "training.datasets:cifar10": "training.sources",
+    "training.networks:measure": "training.costs",
     "training.worker:Task": "training.worker:Assignment",
 }
 PREFIX = "ensemblelab."

@@ -25,7 +25,9 @@ def on_the_cpu():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         patch.setenv("PYTHONPATH", os.pathsep.join(map(str, Path(__file__).parents[:2])))
+        inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
         yield
+        signal.signal(signal.SIGINT, inherited)
 
 
 def launch(folder):
@@ -87,6 +89,37 @@ def test_a_truncated_checkpoint_gives_the_same_bits(unbroken, killed, tmp_path):
     assert bits(tmp_path / "out") == unbroken
 
 
+@pytest.mark.parametrize("send", [os.killpg, os.kill], ids=["from-a-terminal", "to-the-launcher"])
+def test_ctrl_c_stops_every_run_and_keeps_the_checkpoints(unbroken, tmp_path, send):
+    process = launch(tmp_path)
+    wait_for(tmp_path / "work/resnet.previous.npz")
+    send(process.pid, signal.SIGINT)
+    process.communicate(timeout=60)  # ends only once every worker has closed the pipe
+    assert process.returncode and not (tmp_path / "members/resnet.npz").exists()
+    assert list((tmp_path / "work").glob("resnet.[cp]*.npz"))
+    finish(launch(tmp_path))
+    assert bits(tmp_path) == unbroken
+
+
+def test_ctrl_c_stops_a_wave_of_threads(tmp_path):
+    script = (
+        "import sys, tiny; from dataclasses import replace; from pathlib import Path\n"
+        "from ensemblelab.training import worker, workspace\n"
+        "wave = [replace(recipe, epochs=5000) for recipe in (tiny.RESNET, tiny.NIN)]\n"
+        "folder = workspace.Workspace.create(Path(sys.argv[1]), 'tiny', wave, tiny.digits())\n"
+        "worker.train_task([wave], folder, tiny.SETTINGS)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path]) as process:
+        try:
+            for name in "resnet", "nin":
+                wait_for(tmp_path / f"work/{name}.previous.npz")
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == -signal.SIGINT
+        finally:
+            process.kill()
+    assert len(list((tmp_path / "work").glob("*.checkpoint.npz"))) == 2
+
+
 def test_two_processes_on_one_folder(unbroken, tmp_path):
     printed = "".join(map(finish, [launch(tmp_path), launch(tmp_path)]))
     assert bits(tmp_path) == unbroken
@@ -146,3 +179,21 @@ def test_slurm_requeues_a_preempted_job_from_its_checkpoint(tmp_path):
     assert early.stat().st_ino == before
     train("tiny", recipes, tmp_path / "local", tiny.SETTINGS, at_once=os.cpu_count())
     assert bits(tmp_path / "slurm") == bits(tmp_path / "local")
+
+
+def test_ctrl_c_cancels_the_slurm_jobs(tmp_path, cifar_root):
+    if not slurm_is_up():
+        pytest.skip("needs a running Slurm: see scripts/local-slurm")
+    flags = "--cluster slurm --partition local --gpus 0 --cpus 1 --slurm comment=ctrl-c"
+    flags += f" --data {cifar_root} --out {tmp_path}"
+    command = [sys.executable, "-m", "ensemblelab", "train", "--profile", "quick", *flags.split()]
+
+    def waiting():
+        return subprocess.check_output(["squeue", "-h", "-t", "PD,R", "-o", "%k"], text=True).count("ctrl-c")
+
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stdout if "Submitted" in line)
+        submitted = waiting()
+        process.send_signal(signal.SIGINT)
+        assert "Cancelled Slurm job" in process.stdout.read() and process.wait() == 130
+    assert submitted > 0 == waiting()

@@ -11,11 +11,12 @@ from ensemblelab.ensembles.resampling import samme
 from ensemblelab.paper.design import ALL_MEMBERS
 from ensemblelab.training import hardware, worker
 from ensemblelab.training.batches import DeviceData, as_input
+from ensemblelab.training.costs import measure
 from ensemblelab.training.datasets import epoch_plan, sample_weights
 from ensemblelab.training.export import export
 from ensemblelab.training.hardware import Speed
 from ensemblelab.training.launcher import choose, plan
-from ensemblelab.training.networks import build, measure
+from ensemblelab.training.networks import build
 from ensemblelab.training.plain import PlainStepper
 from ensemblelab.training.profiles import PROFILES
 from ensemblelab.training.recipes import Architecture, Sample
@@ -113,6 +114,7 @@ WITHOUT_DROPOUT = replace(NIN, architecture=replace(NIN.architecture, dropout=0)
         (RESNET, "cpu", Speed(), 0.01),
         (replace(RESNET, optimiser="nesterov", clip=0.5), "cpu", Speed(), 0.01),
         (WITHOUT_DROPOUT, "cpu", Speed(), 0.01),
+        (replace(RESNET, optimiser="muon", rate=0.02), "cpu", Speed(), 0.02),
         (RESNET, "cpu", Speed(bf16=True), 0.15),
         pytest.param(RESNET, "cpu", Speed(compile=True), 0.01, marks=needs_compiler),
         pytest.param(RESNET, "cuda", Speed(graph=True), 0.05, marks=needs_gpu),

@@ -12,7 +12,7 @@ from ensemblelab.files import is_standard_output, write_csv
 from ensemblelab.readers.options import ALL, Options
 from ensemblelab.scores.task import TASKS
 
-FILES = "score files (CSV, Parquet, .npy, .npz, .safetensors), folders of them, or NAME=FILE"
+FILES = "score files (CSV, Parquet, .npy, .npz, .safetensors), folders of them, NAME=FILE, or a score library"
 METRICS = (
     "accuracy, nll, brier, auc, average-precision, balanced-accuracy, f1, macro-f1, mcc or qwk; for regression mse, "
     "rmse, mae, rmsle, r2 or qwk; or a scikit-learn scorer's name"
@@ -177,14 +177,13 @@ def wrote(path: Path, what: str) -> None:
 def run_fit(arguments: Namespace) -> None:
     from ensemblelab.combine.diagnostics import diagnose, metric_cautions
     from ensemblelab.combine.fitted import RECOMMENDED, Ensemble
-    from ensemblelab.combine.request import settled
-    from ensemblelab.readers.inputs import read_problem
+    from ensemblelab.combine.request import read_validation, settled
 
     check_output(arguments.out, arguments)
     goal = goal_of(arguments)
     options = settled(reading_options(arguments), None, None, goal["folds"], None, None)
     options = replace(options, fold_column=options.fold_column and arguments.method == RECOMMENDED)
-    problem = read_problem(arguments.files, arguments.labels, options)
+    problem = read_validation(arguments.files, arguments.labels, options, None, None, None)
     tell(problem.readings, problem.notes + diagnose(problem))
     ensemble = Ensemble.fit(problem, method=arguments.method, **goal)
     tell([], metric_cautions(problem, ensemble.metric))

@@ -13,6 +13,7 @@ from ensemblelab.combine.results import Comparison
 from ensemblelab.ensembles.threads import one_blas_thread
 from ensemblelab.errors import InputError
 from ensemblelab.readers.options import Options
+from ensemblelab.scores.library import library_in
 from ensemblelab.stats.choice import MetricChoice, find_metric
 
 
@@ -46,7 +47,8 @@ def compare(
     ----------
     scores : array, mapping, DataFrame or files
         An array (examples, members, classes); a mapping from names to arrays or DataFrames; a DataFrame or an
-        array with one column for each binary or regression member; or files, as on the command line.
+        array with one column for each binary or regression member; or files, as on the command line; or a score
+        library or its folder, which brings its own labels and test split.
     labels : array, Series, DataFrame or file
     names : sequence of str, optional
         For the members, in order.
@@ -88,12 +90,15 @@ def compare(
     'super-learner'
     """
     options = settled(options, task, kind, folds, groups, sample_weight)
+    scores = (library := library_in(scores)) or scores
     problem, test = read_validation(scores, labels, options, names, groups, sample_weight), None
     schema = problem.schema
     if test_scores is not None:
         test = read_test(schema, test_scores, test_labels, options, test_groups, test_sample_weight)
     elif test_labels is not None:
         raise InputError("Test labels were given without test scores.")
+    elif library and "test" in library.index.labels:
+        test = replace(library.problem("test"), readings=[])
     if folds is None or isinstance(folds, str | Path):
         folds = 5 if problem.folds is None else problem.folds
     chosen = find_metric(schema.task, metric, greater_is_better, schema.classes.names, problem.labels)

@@ -23,6 +23,7 @@ from ensemblelab.readers.inputs import read_like
 from ensemblelab.readers.options import Options
 from ensemblelab.scores.arrays import Array
 from ensemblelab.scores.classes import Classes
+from ensemblelab.scores.library import library_in
 from ensemblelab.scores.problem import MemberSchema, Problem, Schema
 from ensemblelab.scores.task import task_named
 from ensemblelab.stats.choice import MetricChoice, find_metric
@@ -184,6 +185,8 @@ class Ensemble:
 
     def read(self, scores: Any, options: Options = Options()) -> Problem:  # noqa: B008
         """New scores, in any form that `compare` takes. Members of weight 0 may be left out."""
+        if library := library_in(scores):
+            return library.problem("test", self.schema)
         return read_like(self.schema, scores, options, needed=self.needed.tolist())
 
     def predict(self, problem: Any, like: Any = None, options: Options = Options()) -> pd.DataFrame:  # noqa: B008

@@ -10,8 +10,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ensemblelab.ensembles.checks import row_weights
+from ensemblelab.errors import InputError
 from ensemblelab.readers.inputs import read_like, read_problem, read_target
 from ensemblelab.readers.options import ALL, Options
+from ensemblelab.scores.library import library_in
 from ensemblelab.scores.problem import Problem, Schema
 
 PerRow = str | Path | ArrayLike | None  # a column, a file, or a value for each row
@@ -53,6 +55,12 @@ def settled(
 def read_validation(
     scores: Any, labels: Any, options: Options, names: Sequence[str] | None, groups: PerRow, weights: PerRow
 ) -> Problem:
+    if library := library_in(scores):
+        if labels is not None or names or options.beside:
+            raise InputError(
+                "A score library has its own labels and names, and no columns of folds, groups or weights."
+            )
+        scores = library.problem("validation")
     problem = scores if isinstance(scores, Problem) else read_problem(scores, labels, options, names)
     return with_weights(with_groups(problem, groups), weights)
 

@@ -78,9 +78,9 @@ def describe_readings(readings: list[Provenance]) -> list[str]:
     alike = defaultdict(list)
     for r in readings:
         how = f"{r.kind}; rows {r.rows}" + (f"; classes {r.classes}" if r.classes else "")
-        source = r.file if r.name in r.file else f"{r.name} ({r.file})"
+        source = r.file if r.name in r.file or r.file.endswith(" split") else f"{r.name} ({r.file})"
         alike[how + (f"; ignored {listed(r.ignored)}" if r.ignored else "")].append(source)
-    return [f"{', '.join(sources)}: {how}" for how, sources in alike.items()]
+    return [f"{', '.join(dict.fromkeys(sources))}: {how}" for how, sources in alike.items()]
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,12 +13,13 @@ class DeviceData:
     def __init__(self, data: Dataset, device: torch.device) -> None:
         self.source, self.device = data, device
         self.fill = (torch.tensor(data.statistics[0]) * 255).round().to(device, torch.uint8)
-        self.padded = self.fill.repeat(len(data.images), 32 + 2 * PAD, 32 + 2 * PAD, 1)
+        height, width = data.shape.size
+        self.padded = self.fill.repeat(len(data.images), height + 2 * PAD, width + 2 * PAD, 1)
         self.images = self.padded[:, PAD:-PAD, PAD:-PAD]
         self.images.copy_(torch.from_numpy(data.images))
         self.labels = torch.from_numpy(data.labels).to(device)
-        # A view of every possible crop: (images, top, left, 32, 32, 3).
-        self.crops = self.padded.unfold(1, 32, 1).unfold(2, 32, 1).permute(0, 1, 2, 4, 5, 3)
+        # A view of every possible crop: (images, top, left, height, width, channels).
+        self.crops = self.padded.unfold(1, height, 1).unfold(2, width, 1).permute(0, 1, 2, 4, 5, 3)
 
     def split(self, name: str) -> Tensor:
         if name == "shifted":
@@ -31,8 +32,10 @@ class DeviceData:
         images = self.crops[rows, top, left]
         images = torch.where(flip.bool()[:, None, None, None], images.flip(2), images)
         if cutout:
-            span = torch.arange(32, device=self.device) + 0.5
-            down, across = ((span - centre[:, None]).abs() < cutout / 2 for centre in (hole_row, hole_column))
+            down, across = (
+                (torch.arange(side, device=self.device) + 0.5 - centre[:, None]).abs() < cutout / 2
+                for side, centre in zip(images.shape[1:3], (hole_row, hole_column), strict=True)
+            )
             images = torch.where((down[:, :, None] & across[:, None, :])[..., None], self.fill, images)
         return as_input(images), self.labels[rows]
 
@@ -41,9 +44,11 @@ def resize(images: Tensor, scale: float) -> Tensor:
     if scale == 1:
         return images
     size = [round(scale * side) for side in images.shape[2:]]
-    return F.interpolate(images, size, mode="bilinear", antialias=True).contiguous(memory_format=torch.channels_last)
+    layout = torch.contiguous_format if images.is_mps else torch.channels_last
+    return F.interpolate(images, size, mode="bilinear", antialias=True).contiguous(memory_format=layout)
 
 
 def as_input(images: Tensor) -> Tensor:
-    """Bytes (n, 32, 32, 3) -> channels-last floats (n, 3, 32, 32) in [0, 1]."""
-    return (images.contiguous() / 255).permute(0, 3, 1, 2)
+    """Bytes (n, height, width, channels) -> channels-last floats (n, channels, height, width) in [0, 1]."""
+    floats = (images.contiguous() / 255).permute(0, 3, 1, 2)
+    return floats.contiguous() if floats.is_mps else floats

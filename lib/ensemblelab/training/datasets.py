@@ -1,28 +1,39 @@
 """Images with named splits, and the order in which a run sees them."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ensemblelab.errors import InputError
 from ensemblelab.scores.store import checksum
 from ensemblelab.training.corruptions import shift
+from ensemblelab.training.costs import Shape
 from ensemblelab.training.profiles import FOLDS, POOL
-from ensemblelab.training.recipes import Recipe
+from ensemblelab.training.recipes import PAPER_IMAGES, Recipe
 
-PAD = 4
+PAD, SHIFTED = 4, 5000
+FEWEST_STEPS = 4  # in an epoch; a small data set gets smaller batches
 
 
 @dataclass(frozen=True)
 class Dataset:
     name: str
     classes: list[str]
-    images: NDArray[np.uint8]  # (examples, 32, 32, 3); the "train" split comes first
+    images: NDArray[np.uint8]  # (examples, height, width, channels); the "train" split comes first
     labels: NDArray[np.int64]
     splits: dict[str, slice]
+
+    @property
+    def shape(self) -> Shape:
+        _, height, width, channels = self.images.shape
+        return Shape(channels, len(self.classes), (height, width))
+
+    @property
+    def summary(self) -> str:
+        sizes = ", ".join(f"{len(self.labels[self.splits[s]]):,} {s}" for s in ("train", "validation", "test"))
+        return f"{self.name}, {len(self.classes)} classes, {' × '.join(map(str, self.images.shape[1:]))}; {sizes}"
 
     @cached_property
     def checksum(self) -> str:
@@ -37,31 +48,44 @@ class Dataset:
     def statistics(self) -> tuple[list[float], list[float]]:
         """Each channel's mean and standard deviation over the training split, on a scale of 0 to 1."""
         train = self.images[self.splits["train"]]
-        counts = np.array([np.bincount(train[..., channel].ravel(), minlength=256) for channel in range(3)])
+        counts = np.array(
+            [np.bincount(train[..., channel].ravel(), minlength=256) for channel in range(train.shape[3])]
+        )
         shares, levels = counts / counts.sum(1, keepdims=True), np.arange(256) / 255
         mean = shares @ levels
-        return mean.tolist(), np.sqrt(shares @ levels**2 - mean**2).tolist()
+        return mean.tolist(), np.sqrt((shares @ levels**2 - mean**2).clip(min=1e-6)).tolist()
 
 
-def cifar10(root: Path) -> Dataset:
-    """CIFAR-10 (Krizhevsky, Nair and Hinton), downloaded into `root` unless it is there."""
-    from torchvision.datasets import CIFAR10
-
-    try:
-        train, test = (CIFAR10(str(root), train=part, download=True) for part in (True, False))
-    except (OSError, RuntimeError) as error:
-        raise InputError(f"CIFAR-10 is not in {root}, and downloading it failed: {error}") from None
-    size = POOL // len(FOLDS)
-    splits = {
-        "train": slice(0, 45_000),
-        "validation": slice(45_000, 50_000),
-        "test": slice(50_000, 60_000),
-        "shifted": slice(50_000, 55_000),
-        "pool": slice(0, POOL),
-        **{fold: slice(v * size, (v + 1) * size) for v, fold in enumerate(FOLDS)},
+def standard_splits(train: int, validation: int, test: int) -> dict[str, slice]:
+    """Of images that are stored in that order."""
+    fold, start = min(POOL, train) // len(FOLDS), train + validation
+    return {
+        "train": slice(0, train),
+        "validation": slice(train, start),
+        "test": slice(start, start + test),
+        "shifted": slice(start, start + min(SHIFTED, test)),
+        "pool": slice(0, fold * len(FOLDS)),
+        **{name: slice(v * fold, (v + 1) * fold) for v, name in enumerate(FOLDS)},
     }
-    labels = np.array(train.targets + test.targets, dtype=np.int64)
-    return Dataset("CIFAR-10", train.classes, np.concatenate([train.data, test.data]), labels, splits)
+
+
+def suited(recipe: Recipe, data: Dataset) -> Recipe:
+    """A recipe for as many images as there are, of their size. On CIFAR-10 it stays as it is."""
+    asked, available = recipe.sample.images, data.splits["train"].stop
+    images = available if asked == PAPER_IMAGES else min(asked, available)
+    if asked == POOL:
+        images = min(images, data.splits["pool"].stop)
+    batch = min(recipe.batch, max(2, images // FEWEST_STEPS))
+    warmup = math.ceil(recipe.schedule.warmup * min(1, (images // batch) / max(1, asked // recipe.batch)))
+    side = min(data.shape.size)
+    return replace(
+        recipe,
+        sample=replace(recipe.sample, images=images),
+        batch=batch,
+        schedule=replace(recipe.schedule, warmup=warmup),
+        shift=min(recipe.shift, side // 7),
+        cutout=min(recipe.cutout, side // 2),
+    )
 
 
 def sample_weights(recipe: Recipe, data: Dataset) -> NDArray[np.float32]:
@@ -80,7 +104,9 @@ def steps_per_epoch(recipe: Recipe, weights: NDArray[np.float32]) -> int:
     return round(weights.sum(dtype=np.float64)) // recipe.batch
 
 
-def epoch_plan(recipe: Recipe, weights: NDArray[np.float32], epoch: int) -> NDArray[np.int64]:
+def epoch_plan(
+    recipe: Recipe, weights: NDArray[np.float32], epoch: int, size: tuple[int, int] = (32, 32)
+) -> NDArray[np.int64]:
     """(steps, 6, batch): image, crop top, crop left, flip, cutout row and cutout column.
 
     It depends on the seed and the epoch alone, so a resumed run needs no generator's state.
@@ -92,7 +118,7 @@ def epoch_plan(recipe: Recipe, weights: NDArray[np.float32], epoch: int) -> NDAr
     shape = steps_per_epoch(recipe, weights), recipe.batch
     order = random.permutation(rows.clip(max=len(weights) - 1))[: shape[0] * shape[1]].reshape(shape)
     top, left = random.integers(PAD - recipe.shift, PAD + recipe.shift + 1, size=(2, *shape))
-    flip, holes = random.integers(2, size=shape), random.integers(32, size=(2, *shape))
+    flip, holes = random.integers(2, size=shape), [random.integers(side, size=shape) for side in size]
     if recipe.flip == "alternate":  # Jordan (2024): any two epochs in a row show both sides of every image
         first_side = np.random.default_rng([recipe.seed, 0, 2]).integers(2, size=len(weights))
         flip = (first_side[order] + epoch) % 2

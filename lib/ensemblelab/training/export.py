@@ -10,13 +10,13 @@ from torch import Tensor, nn
 
 from ensemblelab.errors import InputError
 from ensemblelab.scores import store
-from ensemblelab.training.networks import build
+from ensemblelab.training.networks import SIZE, build
 from ensemblelab.training.recipes import Architecture
 from ensemblelab.training.workspace import CHECKPOINT_VERSION, weights_path
 
 
 class EnsembleNetwork(nn.Module):
-    """Figure 2 of the paper: images (n, 3, 32, 32) in [0, 1] -> the ensemble's logits (n, classes)."""
+    """Figure 2 of the paper: images (n, channels, height, width) in [0, 1] -> the ensemble's logits (n, classes)."""
 
     def __init__(self, members: Sequence[nn.Module], weights: ArrayLike) -> None:
         super().__init__()
@@ -33,14 +33,21 @@ class EnsembleNetwork(nn.Module):
 
 
 def load_network(folder: Path, name: str) -> nn.Module:
-    record, path = store.read_member(folder, name, store.read_index(folder)).record, weights_path(folder, name)
+    index, path = store.read_index(folder), weights_path(folder, name)
+    record = store.read_member(folder, name, index).record
     if not path.exists():
         raise InputError(f"{path} is missing. Weights exist only in a folder that `ensemblelab train` wrote.")
-    with np.load(path, allow_pickle=False) as saved:
-        state = dict(saved)
-    if (state.pop("version"), state.pop("fingerprint")) != (CHECKPOINT_VERSION, record["fingerprint"]):
+    try:
+        with np.load(path, allow_pickle=False) as saved:
+            state = dict(saved)
+        origin = state.pop("version"), state.pop("fingerprint")
+    except Exception as error:  # zipfile, zlib and NumPy raise a dozen kinds between them
+        raise InputError(f"{path} is damaged ({error}). Restore it, or train {name} again.") from None
+    if origin != (CHECKPOINT_VERSION, record["fingerprint"]):
         raise InputError(f"{path} is not from the run that made the scores of {name}. Train it again.")
-    network = build(Architecture(**record["recipe"]["architecture"]))
+    statistics = state["0.mean"].ravel().tolist(), state["0.std"].ravel().tolist()
+    spec, size = Architecture(**record["recipe"]["architecture"]), tuple(record.get("image_size", SIZE))
+    network = build(spec, *statistics, len(index.classes), size)
     network.load_state_dict({key: torch.from_numpy(array) for key, array in state.items()})
     return network
 

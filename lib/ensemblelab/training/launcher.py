@@ -4,18 +4,24 @@ import fnmatch
 import math
 import multiprocessing
 import os
+import signal
 import threading
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
 
 from ensemblelab.errors import InputError
-from ensemblelab.training.hardware import cores, runs_at_once
+from ensemblelab.training.costs import Shape, footprint, gib_needed, work
+from ensemblelab.training.datasets import Dataset
+from ensemblelab.training.hardware import MOST_STREAMS, cores, find_devices, spare_gib
+from ensemblelab.training.loop import tell
 from ensemblelab.training.recipes import Recipe
 from ensemblelab.training.worker import Assignment, Failures, Settings, train_task
 from ensemblelab.training.workspace import Workspace
@@ -38,26 +44,44 @@ def train(
     only: Sequence[str] = (),
     at_once: int | None = None,
     slurm: "Slurm | None" = None,
+    data: Dataset | None = None,
 ) -> TrainingResult:
-    """Train what `out` lacks. `only` holds shell patterns for the runs' names."""
+    """Train what `out` lacks. `only` holds shell patterns for the runs' names. `data` saves loading it again."""
     chosen = choose(recipes, only)
-    data = settings.load(settings.data)
+    devices = [] if slurm else find_devices(settings.device)
+    data = data or settings.load(settings.data)
+    for recipe in chosen:
+        if recipe.architecture.family == "custom":
+            footprint(recipe.architecture, data.shape)  # a faulty network is named before anything trains
     workspace = Workspace.create(out, profile, recipes, data)
     missing = {recipe.name for recipe in chosen if not workspace.finished(recipe, data)}
     todo = [recipe for recipe in chosen if recipe.name in missing or missing.intersection(recipe.sample.after)]
+    at_once = at_once and (at_once if devices == ["cpu"] else min(at_once, MOST_STREAMS))
     if not todo:
         failures: Failures = {}
     elif slurm:
         failures = slurm.run(plan(todo, (at_once or 1) if slurm.gpus else 1), workspace, settings)
-    elif gpus := [f"cuda:{n}" for n in range(torch.cuda.device_count())]:
-        fit = at_once or min(runs_at_once(torch.device(gpu)) for gpu in gpus)
-        failures = run_locally(plan(todo, fit, len(gpus)), gpus, workspace, settings)
     else:
-        # Sums depend on the thread count, so it must not depend on how much is left to do.
-        workers = at_once or min(cores(), len(recipes))
-        settings = replace(settings, threads=max(1, cores() // workers))
-        failures = run_locally(plan(todo, 1), ["cpu"] * workers, workspace, settings)
+        tasks = plan(todo, 1)
+        if devices == ["cpu"]:
+            # Sums depend on the thread count, so it must not depend on how much is left to do.
+            devices *= at_once or min(cores(), len(recipes))
+            settings = replace(settings, threads=max(1, cores() // len(devices)))
+        elif devices != ["mps"]:
+            spare = min(spare_gib(torch.device(gpu)) for gpu in devices) - 2 * data.images.nbytes / 2**30
+            shares = {} if at_once else {r.name: gib_needed(r, data.shape) / max(spare, 0.1) for r in todo}
+            tasks = plan(todo, at_once or MOST_STREAMS, len(devices), shares)
+        ahead = total_work(todo, data.shape) / min(len(devices), len(tasks))
+        failures = run_locally(tasks, devices, workspace, replace(settings, work_ahead=ahead))
     return TrainingResult(failures, [recipe.name for recipe in recipes if not workspace.finished(recipe, data)])
+
+
+def total_work(recipes: Sequence[Recipe], shape: Shape) -> float:
+    """0 if a network cannot even be built. Its worker will name it."""
+    try:
+        return sum(work(recipe, shape) for recipe in recipes)
+    except (RuntimeError, MemoryError):
+        return 0
 
 
 def choose(recipes: Sequence[Recipe], patterns: Sequence[str]) -> list[Recipe]:
@@ -71,21 +95,35 @@ def choose(recipes: Sequence[Recipe], patterns: Sequence[str]) -> list[Recipe]:
     return [recipe for recipe in recipes if recipe.name in wanted]
 
 
-def plan(recipes: Sequence[Recipe], at_once: int, devices: int = 1) -> list[Assignment]:
-    """Boosting rounds form one chain. The rest, deepest first, are dealt into waves of at most `at_once`."""
+def plan(
+    recipes: Sequence[Recipe], at_once: int, devices: int = 1, shares: Mapping[str, float] | None = None
+) -> list[Assignment]:
+    """Boosting rounds form one chain. The rest, deepest first, are dealt into waves of at most `at_once`.
+
+    `shares` are the parts of a device's memory that the runs need. A wave's add up to 1 at most, unless it is one run.
+    """
     chain = [[recipe] for recipe in recipes if recipe.sample.kind == "boost"]
     free = sorted((r for r in recipes if r.sample.kind != "boost"), key=lambda r: -r.architecture.depth)
-    waves = min(len(free), devices * math.ceil(len(free) / (at_once * devices)))
-    tasks: list[Assignment] = [[free[first::waves]] for first in range(waves)]
+    needs = {recipe.name: (shares or {}).get(recipe.name, 0) for recipe in free}
+    waves: list[list[Recipe]] = [[] for _ in range(devices * math.ceil(len(free) / (at_once * devices)))]
+    for recipe in free:
+        roomy = [w for w in waves if not w or (len(w) < at_once and sum(needs[r.name] for r in (*w, recipe)) <= 1)]
+        if roomy:
+            min(roomy, key=len).append(recipe)
+        else:
+            waves.append([recipe])
+    tasks: list[Assignment] = [[wave] for wave in waves if wave]
     return [chain, *tasks] if chain else tasks
 
 
-def exit_with_parent() -> None:
-    """A worker that outlived a killed launcher would keep its runs locked."""
+def exit_with_parent(lifeline: Connection | None = None) -> None:
+    """A worker ends as soon as its launcher dies, or closes the lifeline. Otherwise it would keep its runs locked."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the launcher answers Ctrl-C, once for all
+    warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
-            parent.join()
+            wait([lifeline or parent.sentinel])
             os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -94,22 +132,20 @@ def exit_with_parent() -> None:
 def run_locally(tasks: list[Assignment], devices: Sequence[str], workspace: Workspace, settings: Settings) -> Failures:
     """One process for each entry of `devices`. A process that dies is replaced, and costs only its own task."""
     os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")  # the default of 8 would serialise some streams
-    queue, failures, stop = iter(tasks), Failures(), threading.Event()
+    spawn = multiprocessing.get_context("spawn")
+    queue, failures, (lifeline, our_end) = iter(tasks), Failures(), spawn.Pipe(duplex=False)
 
     def serve(slot: int) -> None:
-        spawn = multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(1, spawn, exit_with_parent) as process:
-            while not stop.is_set() and (task := next(queue, None)):
+        with ProcessPoolExecutor(1, spawn, exit_with_parent, (lifeline,)) as process:
+            while not our_end.closed and (task := next(queue, None)):
+                own = settings if task is tasks[0] else replace(settings, work_ahead=0)  # one forecast for all
                 try:
-                    failures.update(process.submit(train_task, task, workspace, settings, devices[slot], slot).result())
+                    failures.update(process.submit(train_task, task, workspace, own, devices[slot], slot).result())
                 except BrokenProcessPool:
                     names = (recipe.name for wave in task for recipe in wave)
                     failures.update(dict.fromkeys(names, "its process was killed, perhaps for lack of memory"))
                     return serve(slot)
 
-    with ThreadPoolExecutor(len(devices)) as pool:
-        try:
-            list(pool.map(serve, range(len(devices))))
-        finally:
-            stop.set()
+    with lifeline, ThreadPoolExecutor(len(devices)) as pool, our_end:
+        list(pool.map(serve, range(len(devices))))
     return failures

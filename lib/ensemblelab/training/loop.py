@@ -2,7 +2,11 @@
 
 import math
 import platform
+import sys
+import threading
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,14 +18,21 @@ from tqdm import tqdm
 from ensemblelab.files import atomic
 from ensemblelab.scores import store
 from ensemblelab.training.batches import DeviceData
+from ensemblelab.training.costs import measure
 from ensemblelab.training.datasets import epoch_plan, steps_per_epoch
 from ensemblelab.training.hardware import Speed, describe
-from ensemblelab.training.networks import measure
 from ensemblelab.training.recipes import PAPER_EPOCHS, Recipe
-from ensemblelab.training.step import Stepper
+from ensemblelab.training.step import working_stepper
 from ensemblelab.training.workspace import CHECKPOINT_VERSION, Workspace, fingerprint, weights_path
 
 CURVE = "training_loss", "validation_loss", "validation_accuracy", "seconds"
+
+
+def tell(message: str) -> None:
+    """Above any progress bars. Nobody need be reading."""
+    with suppress(OSError):
+        tqdm.write(message)
+        sys.stdout.flush()
 
 
 class Diverged(ArithmeticError):
@@ -48,9 +59,10 @@ class Run:
         total = self.steps * recipe.epochs
         self.rates = recipe.rate * recipe.schedule.factors(total).reshape(recipe.epochs, self.steps)
         self.due = {name: math.ceil(total * at / PAPER_EPOCHS) for name, at in recipe.members.items()}
-        self.parameters, self.flops = measure(recipe.architecture)
-        self.stepper = Stepper(recipe, data, self.steps, speed)
+        self.parameters, self.flops = measure(recipe.architecture, data.source.shape)
+        self.stepper = working_stepper(recipe, data, self.steps, speed)
         self.curve: list[list[float]] = []  # a row of CURVE for each finished epoch
+        self.stop = threading.Event()  # Ctrl-C reaches only the main thread, which passes it on through this
         self._resume()
 
     def _resume(self) -> None:
@@ -63,15 +75,27 @@ class Run:
             for tensor, array in zip(self.stepper.tensors(), arrays, strict=True):
                 tensor.copy_(torch.from_numpy(array))
 
-    def train(self, deadline: float = math.inf, checkpoint_seconds: float = 20, position: int = 0) -> bool:
+    def train(
+        self,
+        deadline: float = math.inf,
+        checkpoint_seconds: float = 20,
+        position: int = 0,
+        forecast: Callable[["Run"], None] | None = None,
+    ) -> bool:
         """Train to the end and return True, or to the first epoch's end after `deadline` and return False."""
         name, epochs, saved_at = self.recipe.name, self.recipe.epochs, time.time()
         done = len(self.curve)
-        with tqdm(total=epochs, initial=done, desc=name, unit="epoch", position=position, leave=False) as bar:
+        with tqdm(
+            total=epochs, initial=done, desc=name, unit="epoch", position=position, leave=False, disable=None
+        ) as bar:
             while len(self.curve) < epochs:
                 self._epoch()
                 bar.set_postfix_str(f"loss {self.curve[-1][0]:.3f}, validation {self.curve[-1][2]:.4f}", refresh=False)
                 bar.update()
+                if forecast and len(self.curve) == done + 1:
+                    forecast(self)
+                if bar.disable and len(self.curve) % math.ceil(epochs / 10) == 0:  # a log gets a few plain lines
+                    tell(f"{name}: epoch {len(self.curve)} of {epochs}, validation accuracy {self.curve[-1][2]:.4f}")
                 now = time.time()
                 if len(self.curve) < epochs and (now >= deadline or now - saved_at >= checkpoint_seconds):
                     arrays = [tensor.cpu().numpy() for tensor in self.stepper.tensors()]
@@ -83,12 +107,24 @@ class Run:
             path.unlink(missing_ok=True)
         return True
 
+    @property
+    def pace(self) -> float:
+        """Seconds for an epoch of full-size images, judging by the last one."""
+        return self.curve[-1][3] / self.recipe.scale(len(self.curve) - 1) ** 2
+
+    @property
+    def seconds_left(self) -> float:
+        return self.pace * sum(self.recipe.scale(epoch) ** 2 for epoch in range(len(self.curve), self.recipe.epochs))
+
     def _epoch(self) -> None:
         recipe, stepper, epoch, start = self.recipe, self.stepper, len(self.curve), time.perf_counter()
-        torch.default_generator.manual_seed(recipe.seed * 1000 + epoch)  # dropout on the CPU
-        stepper.begin_epoch(epoch_plan(recipe, self.sample, epoch), self.rates[epoch], recipe.scale(epoch))
+        stepper.seed(recipe.seed * 1000 + epoch)
+        plan = epoch_plan(recipe, self.sample, epoch, self.data.source.shape.size)
+        stepper.begin_epoch(plan, self.rates[epoch], recipe.scale(epoch))
         snapshots = []
         for step in range(1, self.steps + 1):
+            if self.stop.is_set():
+                raise KeyboardInterrupt
             stepper.step()
             snapshots += [
                 self._snapshot(name, step) for name, at in self.due.items() if at == epoch * self.steps + step
@@ -126,6 +162,7 @@ class Run:
             "epochs": round(snapshot.epochs, 3),
             "training_loss": round(snapshot.loss.item(), 5),
             "curve": curve,
+            "image_size": self.data.source.shape.size,
             "parameters": self.parameters,
             "flops": self.flops,
             "hardware": describe(self.data.device),

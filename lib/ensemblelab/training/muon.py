@@ -38,6 +38,7 @@ class Muon(torch.optim.Optimizer):
         weight_decay: float,
         bf16: bool = False,
         fused: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(network.parameters(), {"lr": lr})
         self.adam_share, self.momentum, self.weight_decay = adam_share, momentum, weight_decay
@@ -47,7 +48,6 @@ class Muon(torch.optim.Optimizer):
         for weight in self.hidden:
             self.state[weight]["velocity"] = torch.zeros_like(weight)
         others = [parameter for parameter in trainable if parameter not in self.state]
-        capturable = isinstance(lr, Tensor) and lr.is_cuda
         self.adam = torch.optim.Adam(others, lr * adam_share, betas=(0.9, 0.95), fused=fused, capturable=capturable)
         self.adam.state = self.state  # one place for a checkpoint to look
 

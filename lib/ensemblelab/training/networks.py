@@ -1,16 +1,17 @@
 """The networks. Each is a flat sequence of blocks, so that equal blocks can share one compilation."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
 
+from ensemblelab.training.custom import custom_network
 from ensemblelab.training.recipes import Architecture
 
-CLASSES = 10
+CLASSES, SIZE = 10, (32, 32)  # CIFAR-10's
 
 
 class Normalise(nn.Module):
@@ -21,18 +22,25 @@ class Normalise(nn.Module):
 
     def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
-        self.register_buffer("std", torch.tensor(std).view(3, 1, 1))
+        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1))
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.mean) / self.std
+
+
+class Pool(nn.Module):
+    """Global average pooling. Of images up to 32 × 32, VGG has only one pixel left to pool."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mean((2, 3))
 
 
 class Classifier(nn.Linear):
     """Global average pooling, then the last layer, in float32 whatever the precision before it."""
 
     def forward(self, x: Tensor) -> Tensor:
-        with torch.autocast(x.device.type, enabled=False):
+        with nullcontext() if x.is_meta else torch.autocast(x.device.type, enabled=False):
             x = x.to(self.weight.dtype)
             return super().forward(x.mean((2, 3)) if x.ndim == 4 else x)
 
@@ -74,16 +82,16 @@ class BasicBlock(nn.Module):
         return F.pad(pixels, (0, self.added)).permute(0, 3, 1, 2)
 
 
-def resnet(spec: Architecture) -> list[nn.Module]:
+def resnet(spec: Architecture, colours: int = 3, classes: int = CLASSES) -> list[nn.Module]:
     blocks = (spec.depth - 2) // 2  # depths other than 6n + 2 give their spare blocks to the later stages
     widths = [spec.scaled(16 << stage) for stage in range(3) for _ in range((blocks + stage) // 3)]
-    stem = nn.Sequential(conv(3, widths[0], 3, spec.stride), nn.BatchNorm2d(widths[0]), nn.ReLU(inplace=True))
-    return [stem, *(BasicBlock(a, b) for a, b in pairwise([widths[0], *widths])), Classifier(widths[-1], CLASSES)]
+    stem = nn.Sequential(conv(colours, widths[0], 3, spec.stride), nn.BatchNorm2d(widths[0]), nn.ReLU(inplace=True))
+    return [stem, *(BasicBlock(a, b) for a, b in pairwise([widths[0], *widths])), Classifier(widths[-1], classes)]
 
 
-def nin(spec: Architecture) -> list[nn.Module]:
+def nin(spec: Architecture, colours: int = 3, classes: int = CLASSES) -> list[nn.Module]:
     wide, middle, narrow = map(spec.scaled, (192, 160, 96))
-    first = conv_relu(3, wide, 5, spec.stride), conv_relu(wide, middle, 1), conv_relu(middle, narrow, 1)
+    first = conv_relu(colours, wide, 5, spec.stride), conv_relu(wide, middle, 1), conv_relu(middle, narrow, 1)
     second = conv_relu(narrow, wide, 5), conv_relu(wide, wide, 1), conv_relu(wide, wide, 1)
     # Explicit padding avoids the CUDA gradient fault of padded channels-last average pooling (PyTorch issue 188344).
     average = nn.ZeroPad2d(1), nn.AvgPool2d(3, stride=2)
@@ -91,22 +99,22 @@ def nin(spec: Architecture) -> list[nn.Module]:
         nn.Sequential(*first, halve(), nn.Dropout(spec.dropout)),
         nn.Sequential(*second, *average, nn.Dropout(spec.dropout)),
         nn.Sequential(conv_relu(wide, wide, 3), conv_relu(wide, wide, 1)),
-        Classifier(wide, CLASSES),  # the last 1×1 convolution commutes with the pooling
+        Classifier(wide, classes),  # the last 1×1 convolution commutes with the pooling
     ]
 
 
-def vgg(spec: Architecture) -> list[nn.Module]:
+def vgg(spec: Architecture, colours: int = 3, classes: int = CLASSES) -> list[nn.Module]:
     blocks: list[nn.Module] = []
-    channels = 3
+    channels = colours
     for stage in (64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512):
-        layers = []
+        layers: list[nn.Module] = []
         for width in map(spec.scaled, stage):
-            layers.append(conv_relu(channels, width, 3, spec.stride if channels == 3 else 1))
+            layers.append(conv_relu(channels, width, 3, 1 if blocks or layers else spec.stride))
             channels = width
         blocks.append(nn.Sequential(*layers, nn.MaxPool2d(2, ceil_mode=True)))
     hidden = spec.scaled(4096)
     dense = [nn.Sequential(nn.Linear(n, hidden), nn.ReLU(), nn.Dropout(spec.dropout)) for n in (channels, hidden)]
-    return [*blocks, nn.Sequential(nn.Flatten(), *dense), Classifier(hidden, CLASSES)]
+    return [*blocks, nn.Sequential(Pool(), *dense), Classifier(hidden, classes)]
 
 
 class Inception(nn.Module):
@@ -141,10 +149,10 @@ INCEPTION_STAGES = (
 )
 
 
-def googlenet(spec: Architecture) -> list[nn.Module]:
+def googlenet(spec: Architecture, colours: int = 3, classes: int = CLASSES) -> list[nn.Module]:
     """Depth 22 has all nine modules; a shallower one keeps the first few of each stage."""
     entry, channels = spec.scaled(64), spec.scaled(192)
-    stem = conv_relu(3, entry, 7, 2), halve(), conv_relu(entry, entry, 1), conv_relu(entry, channels, 3)
+    stem = conv_relu(colours, entry, 7, 2), halve(), conv_relu(entry, entry, 1), conv_relu(entry, channels, 3)
     blocks: list[nn.Module] = [nn.Sequential(*stem)]
     for stage in INCEPTION_STAGES:
         blocks.append(halve())
@@ -152,7 +160,7 @@ def googlenet(spec: Architecture) -> list[nn.Module]:
             module = Inception(channels, [spec.scaled(width) for width in widths])
             blocks.append(module)
             channels = module.outputs
-    return [*blocks, nn.Dropout(spec.dropout), Classifier(channels, CLASSES)]
+    return [*blocks, nn.Dropout(spec.dropout), Classifier(channels, classes)]
 
 
 class WideBlock(nn.Module):
@@ -171,18 +179,18 @@ class WideBlock(nn.Module):
         return self.branch(activated) + (x if self.project is None else self.project(activated))
 
 
-def wide_resnet(spec: Architecture) -> list[nn.Module]:
-    blocks: list[nn.Module] = [conv(3, 16, 3, spec.stride)]
+def wide_resnet(spec: Architecture, colours: int = 3, classes: int = CLASSES) -> list[nn.Module]:
+    blocks: list[nn.Module] = [conv(colours, 16, 3, spec.stride)]
     channels = 16
     for stage in range(3):
         for position in range((spec.depth - 4) // 6):
             width = spec.scaled(16 << stage)
             blocks.append(WideBlock(channels, width, stride=2 if stage and not position else 1))
             channels = width
-    return [*blocks, nn.Sequential(nn.BatchNorm2d(channels), nn.ReLU()), Classifier(channels, CLASSES)]
+    return [*blocks, nn.Sequential(nn.BatchNorm2d(channels), nn.ReLU()), Classifier(channels, classes)]
 
 
-FAMILIES: dict[str, Callable[[Architecture], list[nn.Module]]] = {
+FAMILIES: dict[str, Callable[[Architecture, int, int], list[nn.Module]]] = {
     "resnet": resnet,
     "nin": nin,
     "vgg": vgg,
@@ -191,9 +199,17 @@ FAMILIES: dict[str, Callable[[Architecture], list[nn.Module]]] = {
 }
 
 
-def build(spec: Architecture, mean: Sequence[float] = (0.5,) * 3, std: Sequence[float] = (0.25,) * 3) -> nn.Sequential:
-    """A freshly initialised network: images (n, 3, 32, 32) in [0, 1] -> logits (n, 10)."""
-    network = nn.Sequential(Normalise(mean, std), *FAMILIES[spec.family](spec))
+def build(
+    spec: Architecture,
+    mean: Sequence[float] = (0.5,) * 3,
+    std: Sequence[float] = (0.25,) * 3,
+    classes: int = CLASSES,
+    size: tuple[int, int] = SIZE,
+) -> nn.Sequential:
+    """A freshly initialised network: images (n, channels, height, width) in [0, 1] -> logits (n, classes)."""
+    if spec.family == "custom":
+        return nn.Sequential(Normalise(mean, std), custom_network(spec, len(mean), classes, size))
+    network = nn.Sequential(Normalise(mean, std), *FAMILIES[spec.family](spec, len(mean), classes))
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear):
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
@@ -205,11 +221,3 @@ def build(spec: Architecture, mean: Sequence[float] = (0.5,) * 3, std: Sequence[
             if isinstance(block, BasicBlock):
                 block.branch[-1].get_parameter("weight").fill_(spec.residual_gain)
     return network
-
-
-def measure(spec: Architecture) -> tuple[int, int]:
-    """Parameters, and FLOPs to classify one image (two per multiply-add, in convolutions and dense layers)."""
-    network = build(spec).eval()
-    with FlopCounterMode(display=False) as counter, torch.no_grad():
-        network(torch.zeros(1, 3, 32, 32))
-    return sum(p.numel() for p in network.parameters()), counter.get_total_flops()

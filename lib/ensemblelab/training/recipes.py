@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-PAPER_EPOCHS = 200
+PAPER_EPOCHS, PAPER_IMAGES = 200, 45_000
 
 
 def optional(default: Any) -> Any:
@@ -26,12 +26,15 @@ def described(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Architecture:
-    family: Literal["resnet", "nin", "vgg", "googlenet", "wide-resnet"]
+    family: Literal["resnet", "nin", "vgg", "googlenet", "wide-resnet", "custom"]
     depth: int  # layers with weights; NIN and VGG have one depth each
     width: float = 1.0  # factor on every layer's channels
     stride: int = 1  # of the first convolution; 2 quarters the cost
     dropout: float = 0.0
     residual_gain: float = 1.0  # initial scale of each ResNet branch
+    factory: str = optional("")  # "custom": MODULE:FUNCTION or FILE.py:FUNCTION, which returns the network
+    arguments: str = optional("{}")  # for it, as JSON
+    source: str = optional("")  # the checksum of FILE.py, so that an edited network is trained again
 
     def scaled(self, channels: int) -> int:
         return max(4, round(channels * self.width))
@@ -61,7 +64,7 @@ class Schedule:
 class Sample:
     """Which of the first `images` training images a run learns from."""
 
-    images: int = 45_000
+    images: int = PAPER_IMAGES
     kind: Literal["all", "bootstrap", "fold", "boost"] = "all"
     held_out: str = ""  # "fold": the split to leave out
     after: tuple[str, ...] = ()  # "boost": the earlier rounds, in order
@@ -98,6 +101,11 @@ class Recipe:
 
     def scale(self, epoch: int) -> float:
         return self.scales[epoch * len(self.scales) // self.epochs]
+
+    @property
+    def pixel_epochs(self) -> float:
+        """The run's length, in epochs of full-size images."""
+        return sum(self.scale(epoch) ** 2 for epoch in range(self.epochs))
 
     @property
     def digest(self) -> str:

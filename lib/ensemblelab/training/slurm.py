@@ -1,10 +1,13 @@
 """Runs as a Slurm job array, through submitit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ensemblelab.errors import InputError
+from ensemblelab.training.hardware import find_devices
 from ensemblelab.training.worker import Assignment, Failures, Settings, train_task
 from ensemblelab.training.workspace import Workspace
 
@@ -13,6 +16,7 @@ class Resumable:
     """submitit calls `checkpoint` on pre-emption or at the time limit, and requeues the job with what it returns."""
 
     def __call__(self, task: Assignment, workspace: Workspace, settings: Settings) -> Failures:
+        find_devices(settings.device)  # a job that was promised a GPU and has none must fail, for Slurm too
         return train_task(task, workspace, settings)
 
     def checkpoint(self, *arguments: Any) -> Any:
@@ -27,33 +31,53 @@ class Slurm:
     minutes: int = 120
     gpus: int = 1
     cpus: int = 4
+    options: Mapping[str, str | bool] = field(default_factory=dict)  # further sbatch options, which win over ours
+
+    def parameters(self, profile: str) -> dict[str, Any]:
+        options = {key.lstrip("-").replace("-", "_"): value for key, value in self.options.items()}
+        asks_for_gpus = any(key == "gres" or key.startswith("gpus") for key in options)
+        return {
+            "job_name": f"ensemblelab-{profile}",
+            "partition": self.partition,
+            "time": self.minutes,
+            "gpus_per_node": None if asks_for_gpus else self.gpus or None,
+            "cpus_per_task": self.cpus,
+            "wckey": None,  # some clusters reject submitit's own
+            "signal_delay_s": min(90, 15 * self.minutes),
+            "setup": ["export CUDA_DEVICE_MAX_CONNECTIONS=32"],
+            "additional_parameters": options,
+        }
 
     def run(self, tasks: Sequence[Assignment], workspace: Workspace, settings: Settings) -> Failures:
         """Submit one job for each task, and wait for them all."""
         import submitit
 
         workspace = replace(workspace, folder=workspace.folder.resolve())
-        settings = replace(settings, data=settings.data.resolve(), threads=self.cpus)
+        settings = replace(
+            settings, data=settings.data.resolve(), threads=self.cpus, device="cuda" if self.gpus else "cpu"
+        )
         try:
             executor = submitit.SlurmExecutor(workspace.folder / "work" / "slurm", max_num_timeout=50)
-            executor.update_parameters(
-                job_name=f"ensemblelab-{workspace.index.profile}",
-                partition=self.partition,
-                time=self.minutes,
-                gpus_per_node=self.gpus or None,
-                cpus_per_task=self.cpus,
-                signal_delay_s=min(90, 15 * self.minutes),
-                setup=["export CUDA_DEVICE_MAX_CONNECTIONS=32"],
-            )
+            executor.update_parameters(**self.parameters(workspace.index.profile))
             jobs = executor.map_array(Resumable(), tasks, [workspace] * len(tasks), [settings] * len(tasks))
         except RuntimeError as error:
             raise InputError(f"Slurm did not take the jobs: {str(error).strip()}") from None
-        print(f"Submitted Slurm job {jobs[0].job_id.partition('_')[0]}, of {len(jobs)} tasks.", flush=True)
-        failures: Failures = {}
-        for task, job in zip(tasks, jobs, strict=True):
-            try:
-                failures |= job.result()
-            except RuntimeError:
-                reason = f"Slurm job {job.job_id} failed; see {job.paths.stderr}"
-                failures |= {recipe.name: reason for wave in task for recipe in wave}
-        return failures
+        array = jobs[0].job_id.partition("_")[0]
+        try:
+            print(f"Submitted Slurm job {array}, of {len(jobs)} tasks.", flush=True)
+            return {
+                name: why for task, job in zip(tasks, jobs, strict=True) for name, why in outcome(task, job).items()
+            }
+        except KeyboardInterrupt:
+            cancelled = subprocess.run(["scancel", array], check=False).returncode == 0
+            print(f"Cancelled Slurm job {array}." if cancelled else f"To cancel the jobs: scancel {array}", flush=True)
+            raise
+
+
+def outcome(task: Assignment, job: Any) -> Failures:
+    try:
+        return dict(job.result())
+    except RuntimeError as error:
+        ours = re.search(r"InputError: (.*)", str(error))
+        reason = f"Slurm job {job.job_id} failed{f' ({ours[1]})' if ours else ''}; see {job.paths.stderr}"
+        return {recipe.name: reason for wave in task for recipe in wave}

@@ -1,11 +1,9 @@
 """An output folder while training writes to it: what is finished, checkpoints, weights and locks."""
 
 import warnings
-import zipfile
-import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +15,7 @@ from ensemblelab.errors import InputError
 from ensemblelab.files import atomic
 from ensemblelab.scores import store
 from ensemblelab.training.datasets import Dataset, sample_weights
+from ensemblelab.training.profiles import PROFILES
 from ensemblelab.training.recipes import Recipe
 
 CHECKPOINT_VERSION = 1
@@ -36,13 +35,13 @@ class Workspace:
         members = {member: recipe.digest for recipe in recipes for member in recipe.members}
         splits = sorted({split for recipe in recipes for split in recipe.splits})
         labels = {split: data.labels[data.splits[split]] for split in splits}
-        workspace = cls(folder, store.Index(profile, data.name, data.classes, members, labels))
+        index = store.Index(profile, data.name, data.classes, members, labels)
         (folder / "work").mkdir(parents=True, exist_ok=True)
-        with workspace.lock("library"):
-            if (folder / store.INDEX).exists() and (held := store.read_index(folder).profile) != profile:
-                raise InputError(f"{folder} holds the {held!r} library. Give {profile!r} another --out folder.")
-            store.write_index(folder, workspace.index)
-        return workspace
+        with cls(folder, index).lock("library"):
+            if (folder / store.INDEX).exists():
+                index = joined(folder, store.read_index(folder), index, data)
+            store.write_index(folder, index)
+        return cls(folder, index)
 
     def lock(self, name: str) -> BaseFileLock:
         return FileLock(self.folder / "work" / f"{name}.lock")
@@ -84,7 +83,7 @@ class Workspace:
                     version, theirs = saved["version"].item(), saved["fingerprint"].item()
                     if (version, theirs) == (CHECKPOINT_VERSION, key):
                         return saved["curve"], [saved[name] for name in saved.files if name.startswith("arr_")]
-            except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+            except Exception:  # zipfile, zlib and NumPy raise a dozen kinds between them
                 warnings.warn(f"{path} is damaged; {run} resumes from an earlier point", stacklevel=2)
                 continue
             if version != CHECKPOINT_VERSION:
@@ -94,3 +93,23 @@ class Workspace:
 
 def fingerprint(recipe: Recipe, data: Dataset, sample: NDArray[np.float32]) -> str:
     return f"{recipe.digest}-{data.checksum}-{store.checksum(sample)}"
+
+
+def joined(folder: Path, held: store.Index, new: store.Index, data: Dataset) -> store.Index:
+    """The new index, with the members that were stored in the folder before and are not trained again."""
+    if held.profile != new.profile:
+        raise InputError(f"{folder} holds the {held.profile!r} library. Give {new.profile!r} another --out folder.")
+    if held.dataset != new.dataset:
+        raise InputError(f"{folder} holds scores on {held.dataset}. Give {new.dataset} another --out folder.")
+    labels = {split: data.labels[data.splits[split]] for split in held.labels if split in data.splits} | new.labels
+    others = {name: digest for name, digest in held.members.items() if name not in new.members}
+    is_due = {name for recipe in PROFILES.get(held.profile, list)() for name in recipe.members}
+    kept = {name: digest for name, digest in others.items() if name in is_due or stored_on(data, folder, name, held)}
+    order = [name for name in held.members | new.members if name in kept or name in new.members]
+    return replace(new, members={name: (kept | new.members)[name] for name in order}, labels=labels)
+
+
+def stored_on(data: Dataset, folder: Path, member: str, index: store.Index) -> bool:
+    with suppress(InputError):
+        return data.checksum in store.read_member(folder, member, index).record["fingerprint"]
+    return False

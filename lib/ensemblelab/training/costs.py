@@ -1,0 +1,59 @@
+"""What a run costs, in arithmetic and in memory, before it starts."""
+
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
+
+from ensemblelab.training.networks import CLASSES, SIZE, build
+from ensemblelab.training.recipes import Architecture, Recipe
+
+
+class Shape(NamedTuple):
+    """Of a data set, as far as a network is concerned."""
+
+    channels: int = 3
+    classes: int = CLASSES
+    size: tuple[int, int] = SIZE
+
+
+class Footprint(NamedTuple):
+    parameters: int
+    flops: int  # to classify one image: two per multiply-add, in convolutions and dense layers
+    activations: int  # bytes that the backward pass keeps of one image, in float32
+
+
+@cache
+@torch.random.fork_rng(devices=[])
+def footprint(spec: Architecture, shape: Shape) -> Footprint:
+    network = build(spec, (0.5,) * shape.channels, (0.25,) * shape.channels, shape.classes, shape.size)
+    weights, kept = {p.untyped_storage().data_ptr() for p in network.parameters()}, {}
+
+    def keep(tensor: Tensor) -> Tensor:
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with FlopCounterMode(display=False) as counter, torch.autograd.graph.saved_tensors_hooks(keep, lambda t: t):
+        network.eval()(torch.zeros(1, shape.channels, *shape.size))
+    activations = sum(size for address, size in kept.items() if address not in weights)
+    return Footprint(sum(p.numel() for p in network.parameters()), counter.get_total_flops(), activations)
+
+
+def measure(spec: Architecture, shape: Shape = Shape()) -> tuple[int, int]:  # noqa: B008
+    """Parameters, and FLOPs to classify one image."""
+    return footprint(spec, shape)[:2]
+
+
+def work(recipe: Recipe, shape: Shape) -> float:
+    """In proportion to the run's arithmetic."""
+    return max(1, footprint(recipe.architecture, shape).flops) * recipe.sample.images * recipe.pixel_epochs
+
+
+def gib_needed(recipe: Recipe, shape: Shape) -> float:
+    """On a GPU, in float32. Each size of the images has a graph, and so memory, of its own."""
+    parameters, _, activations = footprint(recipe.architecture, shape)
+    batches = sum(scale**2 for scale in set(recipe.scales)) * recipe.batch * activations
+    copies = 5  # weights, gradients, two moments, and a snapshot
+    return 0.5 + (1.75 * batches + copies * 4 * parameters) / 2**30  # with room for gradients and cuDNN's workspace

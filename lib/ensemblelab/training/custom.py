@@ -1,0 +1,69 @@
+"""A user's own network, from the function that makes it."""
+
+import inspect
+import json
+import pkgutil
+import runpy
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ensemblelab.errors import InputError
+from ensemblelab.training.recipes import Architecture
+
+
+class Custom(nn.Module):
+    """Gives the network images as it expects them, and takes float32 logits from whatever it returns."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network, self.grey_as_colour = network, False
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.expand(-1, 3, -1, -1) if self.grey_as_colour else x
+        output = self.network(x.contiguous())  # a network that calls .view() fails on channels-last images
+        output = getattr(output, "logits", output)
+        return (output[0] if isinstance(output, tuple) else output).float()
+
+
+def find_factory(path: str) -> Callable[..., nn.Module]:
+    file, _, name = path.rpartition(":")
+    return runpy.run_path(file)[name] if file.endswith(".py") else pkgutil.resolve_name(path)
+
+
+def arguments_for(
+    factory: Callable[..., nn.Module], channels: int, classes: int, size: tuple[int, int]
+) -> dict[str, Any]:
+    """Whatever of the data's shape the function asks for. torchvision and timm take `num_classes` in **kwargs."""
+    known: dict[str, Any] = dict.fromkeys(("num_classes", "n_classes", "classes"), classes)
+    known |= dict.fromkeys(("in_channels", "in_chans", "channels"), channels)
+    known |= dict.fromkeys(("image_size", "img_size"), size[0] if size[0] == size[1] else size)
+    parameters = inspect.signature(factory).parameters
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+    asked = {name: value for name, value in known.items() if name in parameters}
+    return asked if not takes_any or {"n_classes", "classes"} & set(asked) else {"num_classes": classes} | asked
+
+
+def custom_network(spec: Architecture, channels: int, classes: int, size: tuple[int, int]) -> Custom:
+    try:
+        factory = find_factory(spec.factory)
+        made = factory(**arguments_for(factory, channels, classes, size) | json.loads(spec.arguments))
+        if not isinstance(made, nn.Module):
+            raise TypeError(f"it returned {type(made).__name__}, not an nn.Module")
+        network = Custom(made).eval()
+        try:
+            logits = network(images := torch.zeros(2, channels, *size))
+        except (RuntimeError, AssertionError):
+            if channels != 1:
+                raise
+            network.grey_as_colour = True
+            logits = network(images)
+    except Exception as error:  # the user's code can raise anything
+        raise InputError(f"The network {spec.factory} cannot be used: {type(error).__name__}: {error}") from error
+    if logits.shape != (2, classes):
+        raise InputError(
+            f"{spec.factory} maps 2 images to the shape {tuple(logits.shape)}; it should be {(2, classes)}."
+        )
+    return network.train()

@@ -1,0 +1,153 @@
+"""Other people's hardware, as far as a CPU can stand in for it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import ensemblelab as el
+from ensemblelab.training import hardware, step, worker
+from ensemblelab.training.batches import DeviceData
+from ensemblelab.training.costs import Shape, gib_needed
+from ensemblelab.training.datasets import epoch_plan, sample_weights
+from ensemblelab.training.hardware import Speed
+from ensemblelab.training.launcher import plan
+from ensemblelab.training.profiles import PROFILES
+from ensemblelab.training.recipes import Sample
+from ensemblelab.training.slurm import Resumable, Slurm
+from ensemblelab.training.step import Stepper
+from ensemblelab.training.workspace import Workspace
+from tiny import NIN, RESNET, SETTINGS, digits
+
+DATA = digits()
+EVERY_KIND = {
+    f"{profile}-{recipe.architecture.family}": recipe
+    for profile in ("paper", "short", "modern")
+    for recipe in sorted(PROFILES[profile](), key=lambda recipe: -recipe.architecture.depth)
+}
+
+
+def train_here(folder, *recipes):
+    return worker.train_task([recipes], Workspace.create(folder, "tiny", recipes, DATA), SETTINGS, "cpu")
+
+
+@pytest.fixture
+def meta(monkeypatch):
+    """A device without values, on which the fused optimisers of the CUDA path are allowed."""
+    for optimiser in torch.optim.Adam, torch.optim.SGD:
+        monkeypatch.setitem(optimiser.__init__.__globals__, "_device_dtype_check_for_fused", lambda *_, **__: None)
+
+    def fused_update(*arguments, **options):  # PyTorch has no meta kernel that takes the rate as a tensor
+        given = torch.utils._pytree.tree_leaves((arguments, options))
+        assert all(value.is_meta for value in given if isinstance(value, torch.Tensor))
+
+    monkeypatch.setattr(torch, "_fused_sgd_", fused_update)
+    monkeypatch.setattr(torch, "_fused_adam_", fused_update)
+    return DeviceData(DATA, torch.device("meta"))
+
+
+@pytest.mark.parametrize("recipe", EVERY_KIND.values(), ids=EVERY_KIND)
+def test_a_step_reads_no_value_and_leaves_nothing_on_the_cpu(recipe, meta):
+    recipe = replace(recipe, sample=Sample(640))
+    steps = epoch_plan(recipe, sample_weights(recipe, DATA), 0)
+    stepper = Stepper(recipe, meta, len(steps), Speed())
+    stepper.begin_epoch(steps, np.ones(len(steps)), recipe.scales[0])
+    stepper.step()
+    assert all(tensor.is_meta for tensor in stepper.tensors()) and stepper.logits("test").shape == (200, 10)
+
+
+def test_the_meta_device_would_notice(meta, monkeypatch):
+    monkeypatch.setattr(step, "resize", lambda x, scale: x * x.max().item())
+    with pytest.raises(RuntimeError, match="meta"):
+        Stepper(RESNET, meta, 1, Speed())
+
+
+def test_nothing_calls_cuda_on_another_device(tmp_path, monkeypatch):
+    """On a Mac, even torch.cuda.stream(None) asks MPS for a current_device that it does not have."""
+    for name in "stream", "Stream", "set_device", "synchronize", "empty_cache", "current_device":
+        monkeypatch.setattr(torch.cuda, name, lambda *_, name=name: pytest.fail(f"torch.cuda.{name} was called"))
+    assert train_here(tmp_path, RESNET, NIN) == {}
+
+
+@pytest.mark.parametrize("optimiser", ["sgd", "adam", "muon"])
+def test_the_unfused_updates_of_mps_agree_with_the_fused(optimiser, monkeypatch):
+    def weights_after_two_steps():
+        stepper = Stepper(recipe, DeviceData(DATA, torch.device("cpu")), 2, Speed())
+        stepper.begin_epoch(epoch_plan(recipe, sample_weights(recipe, DATA), 0)[:2], np.array([0.01, 0.005]))
+        stepper.step()
+        stepper.step()
+        return torch.cat([p.detach().flatten() for p in stepper.network.parameters()])
+
+    recipe, make = replace(RESNET, optimiser=optimiser), step.make_optimiser
+    fused = weights_after_two_steps()
+    monkeypatch.setattr(step, "make_optimiser", lambda *arguments, fused: make(*arguments, fused=False))
+    assert (weights_after_two_steps() - fused).abs().mean() < 1e-5
+
+
+def test_a_device_that_cannot_compute_is_one_message(cli, monkeypatch):
+    if not torch.backends.mps.is_available():
+        assert "cannot compute on mps" in cli("train --device mps", status=2)
+    assert "--device must be" in cli("train --device tpu", status=2)
+
+    def too_old(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nCUDA kernel errors")
+
+    monkeypatch.setattr(hardware, "has_gpu", lambda: True)
+    monkeypatch.setattr(torch, "ones", too_old)
+    assert cli("train --device cuda:7", status=2).count("\n") == 1
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_job_that_was_promised_a_gpu_fails_without_one(tmp_path):
+    with pytest.raises(el.InputError, match="sees none"):
+        Resumable()([[RESNET]], Workspace.create(tmp_path, "tiny", [RESNET], DATA), replace(SETTINGS, device="cuda"))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the capture must fail")
+def test_a_run_goes_on_without_the_speed_ups_that_fail(tmp_path, monkeypatch, capsys):
+    def broken(block, x):
+        raise RuntimeError("the compiler gave up")
+
+    monkeypatch.setattr(worker, "announced_speed", lambda *_: Speed(compile=True, graph=True))
+    monkeypatch.setattr(step, "compiled_apply", lambda: broken)
+    with pytest.warns(UserWarning, match="going on with") as caught:
+        assert train_here(tmp_path, RESNET) == {}
+    assert "the compiler gave up" in str(caught[0].message) and "s to go" in capsys.readouterr().out
+    assert el.load_library(tmp_path).record("resnet")["speed"] == vars(Speed())
+
+
+def test_a_run_that_is_out_of_memory_is_retried_alone(tmp_path, monkeypatch):
+    real, crowded = Stepper.step, [True]
+
+    def step_unless_crowded(self):
+        if self.recipe.name == "nin" and crowded and crowded.pop():
+            raise torch.OutOfMemoryError
+        real(self)
+
+    monkeypatch.setattr(Stepper, "step", step_unless_crowded)
+    assert train_here(tmp_path, RESNET, NIN) == {} and not crowded
+    assert el.load_library(tmp_path).names == ["resnet", "nin"]
+
+
+def test_waves_follow_each_networks_need():
+    recipes = [*PROFILES["modern"](), *PROFILES["paper"]()]
+    needs = {recipe.name: gib_needed(recipe, Shape()) for recipe in recipes}
+    assert 4.5 < needs["wrn-run0"] < 6.5 and needs["resnet8-run0"] < 1
+    for gib in 3, 7, 22:
+        waves = [wave for (wave,) in plan(recipes, 32, 1, {name: need / gib for name, need in needs.items()})]
+        assert sorted(recipe.name for wave in waves for recipe in wave) == sorted(needs)
+        assert all(len(wave) == 1 or sum(needs[recipe.name] for recipe in wave) <= gib for wave in waves)
+    assert len(waves) <= 3
+
+
+def test_the_sbatch_script_has_the_users_options_and_no_wckey():
+    from submitit.slurm.slurm import _make_sbatch_string
+
+    cluster = Slurm(
+        options={"mem": "32G", "account": "lab", "gres": "gpu:a100:1", "cpus-per-task": "9", "exclusive": True}
+    )
+    lines = _make_sbatch_string("true", "logs", **cluster.parameters("paper")).splitlines()
+    wanted = "mem=32G", "account=lab", "gres=gpu:a100:1", "cpus-per-task=9", "exclusive"
+    assert {f"#SBATCH --{option}" for option in wanted} <= set(lines)
+    assert not any(word in line for line in lines for word in ("wckey", "gpus-per-node", "cpus-per-task=4"))
