@@ -1,4 +1,4 @@
-"""Which candidate to use."""
+"""Which candidate to use. benchmarks/quality.py measures the rule on real data."""
 
 from collections.abc import Mapping
 
@@ -6,26 +6,44 @@ from ensemblelab.combine.methods import METHODS, Complexity, Method
 from ensemblelab.combine.results import Recommendation
 from ensemblelab.combine.scoring import Scored, Scorer
 
+NEGLIGIBLE = 0.25  # a lead below this share of its 95% margin of error does not pay for a more complex method
+
+
+def simplest_near(goal: Scored, scorer: Scorer, scored: Mapping[str, Scored], complexity: Mapping[str, int]) -> str:
+    near = [name for name in scored if not scorer.beats(goal, scored[name], NEGLIGIBLE)]
+    return min(near, key=lambda name: (complexity[name], -scorer.merit(scored[name])))
+
 
 def recommend(
     scorer: Scorer, member: str, alone: Scored, crossed: dict[str, Scored], methods: Mapping[str, Method] | None = None
 ) -> Recommendation:
-    """The simplest candidate that the top one does not beat beyond noise, judged out of fold."""
+    """The simplest candidate that is all but as good as the best, judged out of fold.
+
+    A metric of ranks or decisions is too ragged to choose by. It only rules out the candidates that it shows to be
+    worse, and squared error chooses among the rest. A candidate that fits nothing still wins if, by the metric itself,
+    it is all but as good as that choice.
+    """
     methods = methods or METHODS[scorer.problem.schema.task]
-    candidates = [
-        (Complexity.MEMBER, member, alone),
-        *((methods[name].complexity, name, scored) for name, scored in crossed.items()),
-    ]
-    candidates.sort(key=lambda candidate: (candidate[0], -scorer.merit(candidate[2])))
-    _, top_name, top = max(candidates, key=lambda candidate: scorer.merit(candidate[2]))
-    complexity, name, scored = next(candidate for candidate in candidates if not scorer.beats(top, candidate[2]))
+    alone_name = ""  # a member may share its name with a method
+    complexity = {alone_name: Complexity.MEMBER} | {name: methods[name].complexity for name in crossed}
+    candidates = {name: crossed.get(name, alone) for name in sorted(complexity, key=complexity.__getitem__)}
+    top_name = max(candidates, key=lambda name: scorer.merit(candidates[name]))
+    top = candidates[top_name]
+    name = simplest_near(top, scorer, candidates, complexity)
+    if guide := scorer.guide:
+        plausible = {name: c.guide for name, c in candidates.items() if c.guide and not scorer.beats(top, c)}
+        name = simplest_near(max(plausible.values(), key=guide.merit), guide, plausible, complexity)
+        fitting_nothing = {n: candidates[n] for n in plausible if complexity[n] <= Complexity.FIXED < complexity[name]}
+        name = simplest_near(candidates[name], scorer, fitting_nothing | {name: candidates[name]}, complexity)
+    chosen = candidates[name]
     return Recommendation(
-        name,
-        is_member=complexity == Complexity.MEMBER,
-        value=scored.values[scorer.metric.name],
-        gain=scorer.difference(scored, alone),
-        top=top_name,
-        top_lead=scorer.difference(top, scored),
-        beats_prior=scorer.beats(scored, scorer.prior()),
+        name or member,
+        is_member=name == alone_name,
+        value=chosen.values[scorer.metric.name],
+        gain=scorer.difference(chosen, alone),
+        top=top_name or member,
+        top_lead=scorer.difference(top, chosen),
+        beats_prior=scorer.beats(chosen, scorer.prior()),
         top_gains=scorer.beats(top, alone),
+        guide=scorer.guide.metric.name if scorer.guide else "",
     )

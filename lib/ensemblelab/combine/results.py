@@ -42,6 +42,7 @@ class Recommendation:
     top_lead: Interval
     beats_prior: bool = True  # by more than noise
     top_gains: bool = False  # over the best member, by more than noise
+    guide: str = ""  # the metric that chose among the candidates within noise of the top one, if another did
 
 
 def number(value: float, sign: str = "") -> str:
@@ -162,7 +163,8 @@ class Comparison:
         if not r.beats_prior:
             text += " But it is not clearly better than giving every row the same prediction, such as the class prior."
         if r.top != r.name:
-            text += f" {r.top} scores best, but its lead of {span(r.top_lead)} is within noise."
+            text += f" {r.top} scores best, but its lead of {span(r.top_lead)} is within noise"
+            text += f", and among such candidates the steadier {r.guide} score decides." if r.guide else "."
             if r.top_gains and r.beats_prior and not clear:
                 text += f" Combining does help: {r.top} beats {self.best_member} by more than noise."
         return text + (" The test rows had no part in this choice." if self.test_examples else "")

@@ -1,6 +1,8 @@
 """Scoring candidates on one set of examples, so that any two can be compared in pairs."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +29,7 @@ class Scored:
     label_auc: dict[str, float] | None
     resampled: bool = False
     calibration: Array | None = None
+    guide: "Scored | None" = None  # the same predictions under `Scorer.guide`
 
 
 class Scorer:
@@ -42,12 +45,36 @@ class Scorer:
         self.units: Integers = np.unique((every if self.groups is None else self.groups)[self.held], False, True)[1]
         self.size = int(self.units.max()) + 1
         self.counts = np.ones(len(self.labels)) if self.weights is None else self.weights
-        self.rows = metric.rows if self.size == len(self.labels) and self.weights is None else None
         self.glimpse = evenly(len(self.labels), max(1, GLIMPSE // self.labels[0].size))
 
     @cached_property
     def resamples(self) -> list[Array]:
         return [c.astype(np.uint8) for c in intervals.resample_counts(np.arange(self.size), RESAMPLES, self.seed)]
+
+    @cached_property
+    def guide(self) -> "Scorer | None":
+        """Squared error, where the metric sees only ranks or decisions: it tells close candidates apart far sooner."""
+        if self.metric.takes == Takes.VALUES:
+            return None
+        guide, task = copy(self), self.problem.schema.task
+        guide.metric = REPORTED[task]["mse" if task.numeric else "brier"]
+        return guide
+
+    @property
+    def rows(self) -> Callable[[Array, Array], Array] | None:
+        """The metric on each example, if it is a plain mean of independent ones."""
+        return self.metric.rows if self.size == len(self.labels) and self.weights is None else None
+
+    def measure(self, given: Array) -> Scored:
+        """The chosen metric alone, with the evidence for its intervals."""
+        measure = self.metric.prepare(self.labels, given)
+        values = {self.metric.name: measure(self.counts)}
+        if self.rows:
+            return Scored(values, self.rows(self.labels, given), None)
+        if isinstance(measure, measures.Smooth):
+            return Scored(values, np.bincount(self.units, measure.influence(self.counts)), None)
+        replicates = [measure(self.counts * times[self.units]) for times in self.resamples]
+        return Scored(values, np.array(replicates), None, resampled=True)
 
     def score(self, predicted: Array, decisions: Array | None = None, ranking: Array | None = None) -> Scored:
         labels, schema, metric = self.labels, self.problem.schema, self.metric
@@ -59,23 +86,13 @@ class Scorer:
             Takes.RANKS: schema.task.ranking(predicted) if ranking is None else ranking,
             Takes.DECISIONS: predicted if decisions is None else decisions,
         }
-        measure = metric.prepare(labels, given[metric.takes])
-        values = {
-            name: measure(self.counts) if other is metric else other(labels, given[other.takes], self.counts)
-            for name, other in reported.items()
-        }
-        resampled = not (self.rows or isinstance(measure, measures.Smooth))
-        if self.rows:
-            evidence = self.rows(labels, given[metric.takes])
-        elif isinstance(measure, measures.Smooth):
-            evidence = np.bincount(self.units, measure.influence(self.counts))
-        else:
-            evidence = np.array([measure(self.counts * times[self.units]) for times in self.resamples])
+        chosen, guide = self.measure(given[metric.takes]), self.guide.measure(predicted) if self.guide else None
+        known = (guide.values if guide else {}) | chosen.values
+        values = {n: known[n] if n in known else m(labels, given[m.takes], self.counts) for n, m in reported.items()}
         label_auc = self.label_auc(given[Takes.RANKS]) if schema.task == MULTILABEL else None
         stated, happened = schema.task.forecasts(labels[self.glimpse], predicted[self.glimpse])
-        return Scored(
-            values, evidence, label_auc, resampled, calibration_curve(stated, happened) if len(stated) else None
-        )
+        calibration = calibration_curve(stated, happened) if len(stated) else None
+        return replace(chosen, values=values, label_auc=label_auc, calibration=calibration, guide=guide)
 
     def label_auc(self, ranking: Array) -> dict[str, float]:
         each = map(measures.binary_auc, self.labels.T, ranking.T)
