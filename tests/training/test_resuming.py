@@ -109,12 +109,12 @@ def test_ctrl_c_stops_a_wave_of_threads(tmp_path):
         "folder = workspace.Workspace.create(Path(sys.argv[1]), 'tiny', wave, tiny.digits())\n"
         "worker.train_task([wave], folder, tiny.SETTINGS)"
     )
-    with subprocess.Popen([sys.executable, "-c", script, tmp_path]) as process:
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path], stderr=subprocess.PIPE, text=True) as process:
         try:
             for name in "resnet", "nin":
                 wait_for(tmp_path / f"work/{name}.previous.npz")
             process.send_signal(signal.SIGINT)
-            assert process.wait(60) == -signal.SIGINT
+            assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
         finally:
             process.kill()
     assert len(list((tmp_path / "work").glob("*.checkpoint.npz"))) == 2

@@ -147,5 +147,5 @@ def run_locally(tasks: list[Assignment], devices: Sequence[str], workspace: Work
                     return serve(slot)
 
     with lifeline, ThreadPoolExecutor(len(devices)) as pool, our_end:
-        list(pool.map(serve, range(len(devices))))
+        list(pool.map(serve, range(min(len(devices), len(tasks)))))
     return failures
