@@ -10,6 +10,8 @@ from ensemblelab.scores.arrays import Array
 from ensemblelab.scores.task import task_named
 
 STATE = "weights", "temperatures", "intercept", "quantiles"
+READING_COLOURS = {"as-published": "#222222", "corrected": "#C2410C"}
+SHARPEN = 100
 
 
 def state_of(model: Any) -> dict[str, Any]:

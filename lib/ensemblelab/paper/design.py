@@ -2,9 +2,10 @@
 
 from ensemblelab.ensembles.averaging import Average
 from ensemblelab.ensembles.base import Combiner
-from ensemblelab.ensembles.selection import BayesOptimal, DiscreteSuperLearner
+from ensemblelab.ensembles.selection import BayesOptimal, DiscreteSuperLearner, TopAverage
 from ensemblelab.ensembles.super_learner import SuperLearner
 from ensemblelab.ensembles.voting import Vote
+from ensemblelab.scores.library import ScoreLibrary
 
 ORACLE = "Best base learner"  # chosen on the test set: a yardstick, not a method
 SUPER_LEARNER, VOTE = "Super Learner", "Majority vote"
@@ -21,6 +22,8 @@ PAPER_METHODS: dict[str, Combiner] = {
     AVERAGE_AFTER: Average("probability"),
     VOTE: Vote(),
 }
+TOP_K = "Average of the top k"  # not in the paper: what a practitioner would try first
+BASELINES: dict[str, Combiner] = {TOP_K: TopAverage("accuracy")}
 
 CHECKPOINTS = {
     "ResNet 8": [f"resnet8-run0-epoch{epoch}" for epoch in (70, 80, 90, 100)],
@@ -55,3 +58,13 @@ ENSEMBLES = {
     },
     10: {"All networks": ALL_MEMBERS},
 }
+
+
+def all_members(library: ScoreLibrary) -> list[str]:
+    """The paper's 26, then any that were added to the library."""
+    return list(dict.fromkeys([*ALL_MEMBERS, *library.names]))
+
+
+def all_runs(library: ScoreLibrary) -> list[str]:
+    """Those of `all_members` that are finished networks, not checkpoints."""
+    return [name for name in all_members(library) if library.record(name)["recipe"]["name"] == name]

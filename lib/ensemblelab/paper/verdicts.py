@@ -2,19 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ensemblelab.errors import InputError
 from ensemblelab.scores.arrays import Array
 from ensemblelab.stats import intervals
 
-ALPHA = 0.05  # the chance of any wrong interval in the whole table
+ALPHA = 0.05  # bounds the chance of any wrong verdict in a table
 MARGIN = 0.005  # "as good as" means within half a point
 NEGLIGIBLE = 0.001  # "better" fails once even a tenth of a point is ruled out
 HOLDS, INCONCLUSIVE, FAILS = VERDICTS = "holds", "inconclusive", "fails"
 Relation = Literal["greater", "no worse", "equal"]
+
+
+class Finding(NamedTuple):
+    interval: intervals.Interval
+    p: float  # McNemar's, corrected as the interval is; NaN where it does not apply
 
 
 @dataclass(frozen=True)
@@ -25,45 +31,68 @@ class Contrast:
     first: Array
     second: Array
     classifiers: bool = True
+    refits: Array | None = None  # the effect after fitting again on each resample of the validation images
+
+    def finding(self, alpha: float, tests: int) -> Finding:
+        """As one of so many tests that share `alpha`."""
+        interval = intervals.paired(self.first, self.second, 1 - alpha / tests)
+        if self.refits is not None:
+            interval = intervals.widened(interval, self.refits, 1 - alpha / tests)
+        p = min(1.0, tests * intervals.mcnemar(self.first, self.second)) if self.classifiers else np.nan
+        return Finding(interval, p)
 
 
 @dataclass(frozen=True)
 class Claim:
     text: str
     section: str
-    relation: Relation  # that `first` must bear to `second`, in every contrast
+    relation: Relation  # that `first` must bear to `second`, in every contrast but `exceptions` of them
     contrasts: Sequence[Contrast]
+    quote: str = ""  # the paper's own words
+    exceptions: int = 0
 
 
-def rule(relation: Relation, interval: intervals.Interval, p: float) -> str:
-    """`p` is McNemar's corrected p-value, or NaN where it does not apply. A direction needs it and the interval."""
-    _, low, high = interval
-    significant = np.isnan(p) or p < ALPHA
+def rule(
+    relation: Relation,
+    interval: intervals.Interval,
+    p: float,
+    alpha: float = ALPHA,
+    margin: float = MARGIN,
+    against: Finding | None = None,
+) -> str:
+    """The verdict on one contrast. Failing is judged on `against`, if that needs another correction than holding."""
+    (_, low, high), ((_, wide_low, wide_high), wide_p) = interval, against or (interval, p)
     if relation == "greater":
-        return HOLDS if low > 0 and significant else FAILS if high < NEGLIGIBLE else INCONCLUSIVE
+        return HOLDS if low > 0 and not p >= alpha else FAILS if wide_high < NEGLIGIBLE else INCONCLUSIVE
     if relation == "no worse":
-        return FAILS if high < 0 and significant else HOLDS if low > -MARGIN else INCONCLUSIVE
-    return HOLDS if low > -MARGIN and high < MARGIN else FAILS if low > MARGIN or high < -MARGIN else INCONCLUSIVE
+        return FAILS if wide_high < 0 and not wide_p >= alpha else HOLDS if low > -margin else INCONCLUSIVE
+    outside = wide_low > margin or wide_high < -margin
+    return HOLDS if -margin < low and high < margin else FAILS if outside else INCONCLUSIVE
 
 
-def judge(claim: Claim, family: int) -> dict[str, Any]:
-    """A claim is as good as its weakest contrast, which is the one reported.
+def judge(claim: Claim, family: int, alpha: float = ALPHA, margin: float = MARGIN) -> dict[str, Any]:
+    """A claim is as good as its weakest contrast, after its exceptions. That contrast is the one reported.
 
-    Bonferroni: each of the `family` verdicts gets an equal share of ALPHA, and splits it among its contrasts.
+    Each of the `family` verdicts gets an equal share of `alpha`. A claim that needs all its contrasts holds wrongly
+    only if one particular false contrast passes, so they need no correction (Berger, 1982); it could fail wrongly on
+    any of them, so they share. With exceptions, both counts follow Benjamini and Heller (2008).
     """
-    tests, rows = family * len(claim.contrasts), []
+    if not (0 < alpha < 1 and margin > 0):
+        raise InputError(f"alpha must lie between 0 and 1, and the margin above 0; got {alpha} and {margin}.")
+    chances_to_hold, chances_to_fail = claim.exceptions + 1, len(claim.contrasts) - claim.exceptions
+    rows = []
     for contrast in claim.contrasts:
-        first, second = contrast.first, contrast.second
-        interval = intervals.paired(first, second, 1 - ALPHA / tests)
-        p = min(1.0, tests * intervals.mcnemar(first, second)) if contrast.classifiers else np.nan
-        verdict = rule(claim.relation, interval, p)
+        in_favour, against = (contrast.finding(alpha, family * n) for n in (chances_to_hold, chances_to_fail))
+        verdict = rule(claim.relation, *in_favour, alpha, margin, against)
+        interval, p = against if verdict == FAILS else in_favour
         weakness = round(abs(interval.effect) if claim.relation == "equal" else -interval.effect, 10)
         row = {**interval._asdict(), "verdict": verdict, "mcnemar_p": p, "contrast": contrast.name}
         rows.append(((VERDICTS.index(verdict), weakness), row))
-    return max(rows, key=lambda row: row[0])[1]
+    weakest_first = sorted(rows, key=lambda row: row[0], reverse=True)
+    return weakest_first[claim.exceptions][1]
 
 
-def judge_all(claims: Mapping[str, Sequence[Claim]]) -> pd.DataFrame:
+def judge_all(claims: Mapping[str, Sequence[Claim]], alpha: float = ALPHA, margin: float = MARGIN) -> pd.DataFrame:
     """One row for each claim under each reading."""
     family = sum(map(len, claims.values()))
     rows = [
@@ -71,8 +100,9 @@ def judge_all(claims: Mapping[str, Sequence[Claim]]) -> pd.DataFrame:
             "claim": claim.text,
             "section": claim.section,
             "reading": reading,
-            **judge(claim, family),
+            **judge(claim, family, alpha, margin),
             "relation": claim.relation,
+            "quote": claim.quote,
         }
         for versions in zip(*claims.values(), strict=True)
         for reading, claim in zip(claims, versions, strict=True)

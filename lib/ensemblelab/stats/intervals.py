@@ -73,3 +73,11 @@ def from_influence(effect: float, influence: Array, level: float = 0.95) -> Inte
     """Student's interval, from each independent unit's share in the effect's sampling error."""
     units = len(influence)
     return around(effect, float(np.sqrt(influence @ influence * units / max(1, units - 1))), units - 1, level)
+
+
+def widened(interval: Interval, replicates: ArrayLike, level: float = 0.95) -> Interval:
+    """With a second, independent source of noise, given as bootstrap replicates of the effect."""
+    effect, low, high = interval
+    values = np.asarray(replicates, dtype=np.float64)
+    half = float(np.hypot((high - low) / 2, around(0, values.std(ddof=1), len(values) - 1, level).high))
+    return Interval(effect, (low + high) / 2 - half, (low + high) / 2 + half)
