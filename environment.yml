@@ -13,8 +13,11 @@ dependencies:
   - jinja2>=3.1
   - joblib>=1.4
   - jupyter_client>=8
+  - latex2mathml>=3.77
   - lazy-loader>=0.4
+  - markdown-it-py>=3
   - matplotlib-base>=3.9
+  - mdit-py-plugins>=0.4
   - nbformat>=5.10
   - numpy>=2.2
   - pandas>=2.2.2

@@ -116,10 +116,26 @@ def test_a_failed_notebook_is_named_and_changes_nothing(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["01_bad.ipynb"]
 
 
-def test_the_last_notebook_on_a_users_folder(tmp_path):
+def test_notebook_13_from_a_users_folder_to_a_submission(tmp_path):
     (tmp_path / "mine").mkdir()
     for name, table in zip(("a", "b", "labels"), pet_tables(), strict=True):
         table.to_csv(tmp_path / f"mine/{name}.csv", index=False)
-    command = [sys.executable, "-m", "papermill", NOTEBOOKS[-1], "run.ipynb", "-p", "folder", "mine"]
+    command = [
+        sys.executable,
+        "-m",
+        "papermill",
+        NOTEBOOKS[13],
+        "run.ipynb",
+        "-p",
+        "folder",
+        "mine",
+        "-p",
+        "test",
+        "mine",
+    ]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     assert sorted(pd.read_csv(tmp_path / "figures/your_models.csv").query("role == 'member'")["name"]) == ["a", "b"]
+    expected = el.Ensemble.load(tmp_path / "figures/ensemble.json").predict(
+        [tmp_path / f"mine/{name}.csv" for name in "ab"]
+    )
+    assert pd.read_csv(tmp_path / "figures/submission.csv")["prediction"].tolist() == expected["prediction"].tolist()

@@ -60,3 +60,9 @@ def points(difference: Interval) -> str:
 
 def direction(difference: Interval, more: str = "better than", less: str = "worse than") -> str:
     return more if difference.low > 0 else less if difference.high < 0 else "not distinguishable from"
+
+
+def bullets(lead: str, *items: str) -> Text:
+    """A paragraph, then a list. Line breaks within either are only the source's."""
+    lines = [f"- {' '.join(item.split())}" for item in items]
+    return Text("\n".join([" ".join(lead.split()), "", *lines]).strip())

@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
 from ensemblelab.ensembles.base import Combiner
 from ensemblelab.ensembles.checks import State, stored
 from ensemblelab.ensembles.stacking import centred, cross_entropy
+from ensemblelab.errors import InputError
 from ensemblelab.scores.arrays import Floats, Integers, softmax
+
+PATIENCE = 10  # steps without a lower held-out loss
 
 
 def forward(kernels: Sequence[Floats], x: Floats) -> list[Floats]:
@@ -52,7 +55,9 @@ class ConvolutionStack(Combiner):
     steps : int
         The most steps of L-BFGS.
     random_state : int
-        Seeds the starting point.
+        Seeds the starting point, and the choice of held-out examples.
+    holdout : float
+        The share of examples to keep out of the fit. The step of least NLL on them is the one kept.
 
     Attributes
     ----------
@@ -60,10 +65,13 @@ class ConvolutionStack(Combiner):
         The first layer's kernel.
     """
 
-    def __init__(self, hidden: tuple[int, ...] = (), steps: int = 200, random_state: int = 0) -> None:
+    def __init__(
+        self, hidden: tuple[int, ...] = (), steps: int = 200, random_state: int = 0, holdout: float = 0.0
+    ) -> None:
         self.hidden = hidden
         self.steps = steps
         self.random_state = random_state
+        self.holdout = holdout
 
     def _channels(self, logits: Floats) -> Floats:
         return centred(logits).transpose(0, 2, 1).reshape(-1, logits.shape[1])
@@ -73,22 +81,38 @@ class ConvolutionStack(Combiner):
         return [*((inputs + 1, outputs) for inputs, outputs in pairwise(widths)), (widths[-1], 1)]
 
     def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
-        x, random = self._channels(logits), np.random.default_rng(self.random_state)
-        shapes = self._shapes(x.shape[1])
+        if not 0 <= self.holdout < 1:
+            raise InputError(f"holdout must be at least 0 and below 1; got {self.holdout!r}.")
+        random, shapes = np.random.default_rng(self.random_state), self._shapes(logits.shape[1])
         start = [random.normal(scale=shape[0] ** -0.5, size=shape).ravel() for shape in shapes]
         ends = np.cumsum([part.size for part in start])[:-1]
+        held = random.permutation(len(labels)) < int(self.holdout * len(labels))
+        fitting, watched = (
+            (self._channels(logits[rows]), labels[rows], None if sample_weight is None else sample_weight[rows])
+            for rows in (~held, held)
+        )
+        history: list[tuple[float, Floats]] = []
 
         def unpack(flat: Floats) -> list[Floats]:
             return [part.reshape(shape) for part, shape in zip(np.split(flat, ends), shapes, strict=True)]
 
         def objective(flat: Floats) -> tuple[float, Floats]:
-            loss, gradients = backward(unpack(flat), x, labels, sample_weight)
+            loss, gradients = backward(unpack(flat), *fitting)
             return loss, np.concatenate([gradient.ravel() for gradient in gradients])
 
+        def watch(intermediate_result: OptimizeResult) -> None:
+            history.append((backward(unpack(intermediate_result.x), *watched)[0], intermediate_result.x.copy()))
+            if len(history) - np.argmin([loss for loss, _ in history]) > PATIENCE:
+                raise StopIteration
+
         options = {"maxiter": self.steps, "ftol": 1e-14, "gtol": 1e-8, "maxcor": 30}
-        result = minimize(objective, np.concatenate(start), jac=True, method="L-BFGS-B", options=options)
-        self.loss_ = float(result.fun)
-        self._keep(unpack(result.x))
+        callback = watch if held.any() else None
+        result = minimize(
+            objective, np.concatenate(start), jac=True, method="L-BFGS-B", callback=callback, options=options
+        )
+        best = min(history, key=lambda step: step[0])[1] if history else result.x
+        self.loss_ = float(objective(best)[0])
+        self._keep(unpack(best))
 
     def _keep(self, kernels: list[Floats]) -> None:
         self.kernels_ = kernels

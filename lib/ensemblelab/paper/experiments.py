@@ -13,9 +13,9 @@ from ensemblelab.ensembles.averaging import Average
 from ensemblelab.ensembles.base import Combiner
 from ensemblelab.ensembles.voting import Vote
 from ensemblelab.errors import EnsembleWarning
-from ensemblelab.paper.design import ORACLE
-from ensemblelab.scores.arrays import Array, Floats, softmax
-from ensemblelab.scores.library import DATA, ScoreLibrary
+from ensemblelab.paper.design import ARCHITECTURES, ORACLE
+from ensemblelab.scores.arrays import Array, Floats, softmax, true_log_probabilities
+from ensemblelab.scores.library import DATA, ScoreLibrary, complete_profiles, load_library
 from ensemblelab.stats import intervals
 
 AS_PUBLISHED, CORRECTED = READINGS = "as-published", "corrected"
@@ -25,6 +25,19 @@ Cell = tuple[str, str, str]  # row, column, reading
 def readings_of(library: ScoreLibrary) -> Sequence[str]:
     """The paper's mix-up, like its numbers, belongs to CIFAR-10."""
     return READINGS if library.index.dataset == "CIFAR-10" else (CORRECTED,)
+
+
+def libraries_beside(library: ScoreLibrary, folders: str = "") -> dict[str, ScoreLibrary]:
+    """This library, then those in `folders`: with commas between, "none", or empty for the shipped ones of its data."""
+    if folders:
+        others = [load_library(folder.strip()) for folder in folders.split(",") if folders.lower() != "none"]
+    else:
+        shipped = [load_library(shipped=name) for name in complete_profiles() if name != library.profile]
+        others = [other for other in shipped if other.index.dataset == library.index.dataset]
+    named: dict[str, ScoreLibrary] = {}
+    for number, each in enumerate([library, *others], 1):
+        named[f"{each.profile}-{number}" if each.profile in named else each.profile] = each
+    return named
 
 
 def scores_under(reading: str, library: ScoreLibrary, split: str, members: Sequence[str]) -> Floats:
@@ -108,6 +121,17 @@ def member_accuracies(library: ScoreLibrary, cells: Mapping[tuple[str, str], str
     return {
         (*cell, reading): intervals.proportion(library.right("test", [member])[:, 0])
         for cell, member in cells.items()
+        for reading in readings_of(library)
+    }
+
+
+def cross_entropies(library: ScoreLibrary) -> dict[Cell, intervals.Interval]:
+    """The cells of Table 6."""
+    return {
+        (row, "Test set", reading): intervals.mean(
+            -true_log_probabilities(scores_under(reading, library, "test", [member]), library.labels("test"))[:, 0]
+        )
+        for row, member in ARCHITECTURES.items()
         for reading in readings_of(library)
     }
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from IPython.display import Image
+from IPython.display import Image, display
 from matplotlib.figure import Figure
 
 from ensemblelab.display.prose import Text, fixed, plus_minus, points, show
 from ensemblelab.errors import InputError
 from ensemblelab.files import atomic, write_csv
-from ensemblelab.paper.experiments import AS_PUBLISHED, READINGS
+from ensemblelab.paper.experiments import AS_PUBLISHED, CORRECTED, Evaluation, published
+from ensemblelab.paper.verdicts import NEGLIGIBLE
 from ensemblelab.stats.intervals import Interval
 
 STAMPS = {
@@ -35,10 +36,12 @@ def switch(value: object) -> bool:
 class Output:
     folder: str | Path
     profile: str
+    dataset: str = "CIFAR-10"
 
     @property
     def stamp(self) -> str:
-        return STAMPS.get(self.profile, self.profile)
+        stamp = STAMPS.get(self.profile, self.profile)
+        return stamp if self.dataset == "CIFAR-10" else f"{stamp}; on {self.dataset}"
 
     def csv(self, name: str, frame: pd.DataFrame, digits: int = 4) -> None:
         """An Interval in a cell becomes three columns."""
@@ -59,14 +62,19 @@ class Output:
 
     def paper_table(self, number: int, long: pd.DataFrame, caption: str, both: bool = True) -> Text:
         """Writes the long form, and shows the paper's layout with our values beside each column."""
-        long = long.assign(published=[f"{value:.5f}".removesuffix("0") for value in long["published"]])  # as printed
+        beside_paper = bool(long["published"].notna().any())
+        as_printed = [f"{value:.5f}".removesuffix("0") if beside_paper else "" for value in long["published"]]
+        long = long.assign(published=as_printed)
         self.csv(f"table_{number:02}", long)
         wide: dict[str, dict[str, str]] = {}
         for cell in long.itertuples():
             row, prefix = wide.setdefault(cell.row, {}), f"{cell.column}: " if long["column"].nunique() > 1 else ""
-            row[f"{prefix}paper"] = cell.published
-            if cell.reading in (READINGS if both else [AS_PUBLISHED]):
-                row[prefix + (cell.reading if both else "ours")] = plus_minus((cell.reproduced, cell.low, cell.high))
+            if beside_paper:
+                row[f"{prefix}paper"] = cell.published
+            title = cell.reading if both and beside_paper else "ours"
+            row[prefix + title] = plus_minus((cell.reproduced, cell.low, cell.high))
+            if "epochs" in long:
+                row[f"{prefix}our epoch"] = cell.epochs
         frame = pd.DataFrame(list(wide.values()), index=list(wide)).fillna("")
         margin = " ± is half a 95% interval." if long["low"].notna().any() else ""
         return show(frame, caption=f"**Table {number}.** {caption}{margin} *({self.stamp})*")
@@ -83,17 +91,31 @@ class Output:
         figure.savefig(preview, format="png", dpi=100, bbox_inches="tight", metadata={"Software": None})
         return Image(preview.getvalue())
 
+    def captioned(self, name: str, figure: Figure, caption: str) -> Text:
+        """Shows the figure, and returns its caption, which nbval then compares."""
+        caption, image = " ".join(caption.split()), self.figure(name, figure)
+        image.alt = caption.partition(". ")[0]
+        display(image)
+        return Text(f"**Figure.** {caption}")
+
 
 def agreement(difference: Interval, published: float) -> str:
-    """Whether a difference has the sign of the paper's. A published one of under 0.1 point counts as none."""
-    ours = (difference.low > 0) - (difference.high < 0)
-    theirs = int(published >= 0.001) - int(published <= -0.001)
-    if ours == theirs:
-        verdict = "agrees in sign with" if ours else "is consistent with"
+    """How a difference stands to the paper's. A published one of under 0.1 point has no sign."""
+    ours = int(difference.low > 0) - int(difference.high < 0)
+    theirs = int(published >= NEGLIGIBLE) - int(published <= -NEGLIGIBLE)
+    if ours and theirs:
+        verdict = "agrees in sign with" if ours == theirs else "has the opposite sign to"
+    elif not difference.low <= published <= difference.high:
+        verdict = "is above" if difference.low > published else "is below"
     else:
-        verdict = (
-            "disagrees with"
-            if ours or not difference.low <= published <= difference.high
-            else "is too uncertain to confirm"
-        )
+        verdict = "is too uncertain to confirm" if theirs else "is consistent with"
     return f"{points(difference)}, which **{verdict}** the paper's {fixed(100 * published, 2, '+')}"
+
+
+def finding(outcome: Evaluation, table: int, first: tuple[str, str], second: tuple[str, str]) -> str:
+    """The accuracy in one (row, column) of a table minus that in another: ours, and the paper's where it applies."""
+    corrected = points(outcome.difference(first, second, CORRECTED))
+    if AS_PUBLISHED not in outcome.readings:
+        return corrected
+    theirs = published(table, *first) - published(table, *second)
+    return f"as published, {agreement(outcome.difference(first, second, AS_PUBLISHED), theirs)}; corrected, {corrected}"

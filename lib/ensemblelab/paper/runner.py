@@ -20,6 +20,7 @@ from jupyter_client.manager import AsyncKernelManager
 
 from ensemblelab.errors import InputError
 from ensemblelab.files import atomic, write_text
+from ensemblelab.paper.article import as_page
 from ensemblelab.scores.library import load_library
 
 PACKAGE = Path(__file__).parents[1]
@@ -107,6 +108,8 @@ def reproduce(folder: Path, parameters: Mapping[str, Any], only: Sequence[str] =
                 with atomic(folder / "figures" / made.name) as scratch:
                     shutil.copyfile(made, scratch)
         write_text(folder / "notebooks" / path.name, nbformat.writes(notebook) + "\n")
+        if path.name.startswith("00_"):
+            write_text(folder / "figures" / "article.html", as_page(notebook))
         print(f"{path.stem:<26}{time.perf_counter() - start:5.1f} s", file=sys.stderr)
 
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # for the kernels: the cores go to notebooks instead

@@ -108,3 +108,13 @@ def judge_all(claims: Mapping[str, Sequence[Claim]], alpha: float = ALPHA, margi
         for reading, claim in zip(claims, versions, strict=True)
     ]
     return pd.DataFrame(rows)
+
+
+def flips(tables: Mapping[str, pd.DataFrame]) -> list[str]:
+    """A line for each verdict that holds on one library and fails on another. `tables` are by library."""
+    side_by_side = pd.DataFrame({name: t.set_index(["claim", "reading"])["verdict"] for name, t in tables.items()})
+    return [
+        f"{claim} ({reading}): " + ", ".join(f"{verdict} on {name}" for name, verdict in row.dropna().items())
+        for (claim, reading), row in side_by_side.iterrows()
+        if {HOLDS, FAILS} <= set(row)
+    ]

@@ -94,9 +94,13 @@ def is_complete(folder: Path) -> bool:
     return has_index and all(store.member_path(folder, name).exists() for name in store.read_index(folder).members)
 
 
+def complete_profiles() -> list[str]:
+    """The shipped libraries of the paper's 26 members that are complete, nearest to the paper's first."""
+    return [name for name in ("paper", "short", "quick") if is_complete(DATA / name)]
+
+
 def default_profile() -> str:
-    """The shipped library that is nearest to the paper's, among those that are complete."""
-    return next((name for name in ("paper", "short") if is_complete(DATA / name)), "quick")
+    return next(iter(complete_profiles()), "quick")
 
 
 def load_library(folder: str | Path | None = None, shipped: str | None = None, partial: bool = False) -> ScoreLibrary:
