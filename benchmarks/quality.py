@@ -1,6 +1,6 @@
 """Is the recommendation any good? Its test score on real data, beside what people would otherwise do.
 
-    python benchmarks/quality.py [--splits 5] [--cache DIR] [--only tuning|held-out]
+    python benchmarks/quality.py [--splits 10] [--cache DIR] [--only tuning|held-out]
 
 Needs statsmodels and autogluon.core, which pins an older pandas: install them and ensemblelab in an environment of
 their own. Every contender gets the same out-of-fold predictions, and scikit-learn's functions do the scoring.
@@ -126,8 +126,9 @@ def trial(case: dict[str, Any], data: Data, contender: Callable[[Data, str], Ans
 def summarise(results: pd.DataFrame) -> None:
     merits = results.pivot_table("merit", ["part", "metric", "data", "split"], "contender", sort=False)
     ranks = merits.rank(axis=1, ascending=False)
-    for level in "metric", "part":
-        print(ranks.groupby(level, sort=False).mean().to_markdown(floatfmt=".2f"), end="\n\n")
+    for table in ranks, *([ranks.loc[["held-out"]]] if results["part"].nunique() > 1 else []):
+        print(table.groupby("metric", sort=False).mean().to_markdown(floatfmt=".2f"), end="\n\n")
+    print(ranks.groupby("part", sort=False).mean().to_markdown(floatfmt=".2f"), end="\n\n")
     lead = np.sign(merits.drop(columns="recommended").rsub(merits["recommended"], axis=0))
     record = pd.DataFrame({word: (lead == sign).sum() for word, sign in (("wins", 1), ("ties", 0), ("losses", -1))})
     print(record.join(results.groupby("contender")["seconds"].median(), how="right").to_markdown(floatfmt=".3g"))
@@ -135,7 +136,7 @@ def summarise(results: pd.DataFrame) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--splits", type=int, default=10)
     parser.add_argument("--cache", type=Path, default=Path("data/quality"), help="for the members' predictions")
     parser.add_argument("--only", choices=("tuning", "held-out"))
     options = parser.parse_args()

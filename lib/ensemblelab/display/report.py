@@ -59,12 +59,9 @@ def weights(comparison: Comparison) -> Figure:
 def out_of_fold_cells(c: Comparison) -> list[list[str]]:
     """Each candidate's out-of-fold score, which the recommendation rests on, beside its test score."""
     name = c.metric.name
-    rows = [(e.name, e.role, (e.out_of_fold or e.metrics)[name], e.metrics[name]) for e in c.ranked]
-    rows.sort(key=lambda row: -c.metric.oriented(row[2]))
-    return [
-        ["name", "", f"{name}, out of fold", "on the test rows"],
-        *([a, b, number(x), number(y)] for a, b, x, y in rows),
-    ]
+    rows = [(e.name, (e.out_of_fold or e.metrics)[name], e.metrics[name]) for e in c.ranked]
+    rows.sort(key=lambda row: -c.metric.oriented(row[1]))
+    return [["name", f"{name}, out of fold", "on the test rows"], *([a, number(x), number(y)] for a, x, y in rows)]
 
 
 def correlation_cells(c: Comparison) -> list[list[str]]:
@@ -74,8 +71,11 @@ def correlation_cells(c: Comparison) -> list[list[str]]:
 
 
 def calibration_lines(c: Comparison) -> dict[str, Any]:
-    """The curves of the best member and of the recommendation, as points in a square of side 100."""
-    wanted = c.best_member, c.recommendation.name
+    """The curves of the best member and of the recommendation, as points in a square of side 100.
+
+    If they are one and the same, the plain average stands beside it.
+    """
+    wanted = c.average if c.recommendation.is_member else c.best_member, c.recommendation.name
     curves = {
         e.name: e.calibration for name in wanted for e in c.ranked if e.name == name and e.calibration is not None
     }
