@@ -1,1 +1,1 @@
-"""From the files that people save to aligned logits. docs/your-models.md gives the rules."""
+"""From the files that people save to aligned logits. docs/score-files.md gives the rules."""
