@@ -43,7 +43,8 @@ def run(source: Path, folder: Path, arguments: str, patience: int, cap: int = re
 
     command, start = [sys.executable, "-m", "ensemblelab", *arguments.split()], time.perf_counter()
     environment = os.environ | {"PYTHONPATH": str(source / "lib")}
-    child = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, preexec_fn=limit)
+    quiet = subprocess.DEVNULL
+    child = subprocess.Popen(command, cwd=folder, env=environment, stdout=quiet, stderr=quiet, preexec_fn=limit)
     _, status, used = os.wait4(child.pid, 0)
     seconds = time.perf_counter() - start
     return Cost(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / 1e3, os.waitstatus_to_exitcode(status))
@@ -106,8 +107,9 @@ def against(options: argparse.Namespace) -> None:
         for case, (_, rows, _) in CASES.items():
             size, (old, new) = measure(case, rows, [Path(earlier), ROOT], options.patience)
             name = case.format(rows) + (" (stopped)" if old.status else "") + (" FAILED" if new.status else "")
-            table.append((name, size, old.clock, new.clock, old.clock / new.clock, old.peak / size, new.peak / size))
-    report(table, "compare", "input MB", "earlier s", "now s", "speed-up", "earlier peak, inputs", "now")
+            speed_ups = old.clock / new.clock, old.processor / new.processor
+            table.append((name, size, old.clock, new.clock, *speed_ups, old.peak / size, new.peak / size))
+    report(table, "compare", "input MB", "earlier s", "now s", "speed-up", "processor", "earlier peak, inputs", "now")
 
 
 def growth(options: argparse.Namespace) -> None:

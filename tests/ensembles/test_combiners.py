@@ -100,15 +100,18 @@ def test_logistic_stacking_agrees_with_scikit_learn(classes):
     np.testing.assert_allclose(el.LogisticStacking(0.3).fit(x, y).predict_proba(x), expected, atol=1e-3)
 
 
-def test_class_weights_agree_with_numerical_minimisation():
-    x, shared = X - X.mean(2, keepdims=True), el.SuperLearner().fit(X, Y).weights_[:, None]
+@pytest.mark.parametrize("classes", [2, 3])
+def test_class_weights_agree_with_numerical_minimisation(classes):
+    x, y = library(classes=classes)
+    x = x - x.mean(2, keepdims=True)
+    shared = el.SuperLearner().fit(x, y).weights_[:, None]
 
     def objective(flat):
-        w = flat.reshape(4, 3)
-        return -log_softmax((x * w).sum(1), 1)[ROWS, Y].sum() + 5 * (((w - shared) * x.std((0, 2))[:, None]) ** 2).sum()
+        w = flat.reshape(4, classes)
+        return -log_softmax((x * w).sum(1), 1)[ROWS, y].sum() + 5 * (((w - shared) * x.std((0, 2))[:, None]) ** 2).sum()
 
-    expected = optimize.minimize(objective, np.zeros(12)).x.reshape(4, 3)
-    np.testing.assert_allclose(el.ClassWeights(10).fit(X, Y).weights_, expected, atol=5e-4)
+    expected = optimize.minimize(objective, np.zeros(4 * classes)).x.reshape(4, classes)
+    np.testing.assert_allclose(el.ClassWeights(10).fit(x, y).weights_, expected, atol=5e-4)
 
 
 def test_rank_averaging_agrees_with_scipy_even_in_ties():
@@ -162,3 +165,23 @@ def test_out_of_bag_agrees_with_scikit_learn():
     draws = np.column_stack([np.bincount(rows, minlength=len(y)) for rows in theirs.estimators_samples_])
     shares = theirs.oob_decision_function_
     assert (out_of_bag(predictions, draws, 10) == np.where(shares.sum(1) > 0, shares.argmax(1), -1)).all()
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("separable", [False, True])
+def test_logistic_stacking_has_its_documented_default_and_takes_weights(classes, separable):
+    x, y = library(classes=classes)
+    x[np.arange(len(y)), 0, y] += 50 * separable
+    weights = np.resize([0.5, 1.5], len(y))
+    features = stats.zscore((x - x.mean(2, keepdims=True)).reshape(len(y), -1))
+    peer = LogisticRegression(C=10 / features.shape[1], tol=1e-10, max_iter=5000).fit(features, y, weights)
+    ours = el.LogisticStacking().fit(x, y, weights)
+    np.testing.assert_allclose(ours.predict_proba(x), peer.predict_proba(features), atol=1e-3)
+
+
+@pytest.mark.parametrize("scale", [0.2, 1, 30])
+def test_the_temperature_of_two_classes_agrees_with_numerical_minimisation(scale):
+    x, y = library(classes=2)
+    x = scale * x[:, :1]
+    best = optimize.minimize_scalar(lambda t: -log_softmax(x[:, 0] / np.exp(t), 1)[ROWS, y].sum())
+    np.testing.assert_allclose(el.TemperatureScaling("before").fit(x, y).temperatures_, np.exp(best.x), rtol=1e-4)

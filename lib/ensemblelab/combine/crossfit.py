@@ -10,10 +10,11 @@ from sklearn.base import clone
 
 from ensemblelab.combine.fitting import Fit, Prediction
 from ensemblelab.ensembles.threads import one_blas_thread
-from ensemblelab.scores.arrays import Array, Floats, Integers
+from ensemblelab.scores.arrays import Array, Floats, Integers, take_rows
 from ensemblelab.stats.folds import Split, splits_of
 
-THREADED = range(100_000, 20_000_000)  # scores. Fewer are too quick to share out, and each fold copies most of them
+FEWEST = 100_000  # scores that are worth sharing out among threads
+AT_ONCE = 10_000_000  # scores in all the threads together, since each copies most of them for its fold
 
 
 def held_out(splits: Sequence[Split]) -> Integers:
@@ -28,11 +29,12 @@ def out_of_fold(fit_fold: Callable[[int], Fit], scores: Floats, splits: Sequence
     values = np.empty((len(positions), *scores.shape[2:]))
 
     def predict(fold: int) -> Array | None:
-        values[places[fold]], decisions = fit_fold(fold).predict(scores[splits[fold][1]])
+        values[places[fold]], decisions = fit_fold(fold).predict(take_rows(scores, splits[fold][1]))
         return decisions
 
-    with one_blas_thread(), ThreadPoolExecutor(min(5, cpu_count())) as pool:
-        each = pool.map if threads and scores.size in THREADED else map
+    workers = min(cpu_count(), AT_ONCE // scores.size) if threads and scores.size >= FEWEST else 1
+    with one_blas_thread(), ThreadPoolExecutor(max(1, workers)) as pool:
+        each = pool.map if workers > 1 else map
         parts = [part for part in each(predict, range(len(splits))) if part is not None]
     return Prediction(values, np.concatenate(parts)[positions.argsort()] if len(parts) == len(splits) else None)
 

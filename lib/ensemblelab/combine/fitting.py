@@ -9,7 +9,7 @@ from sklearn.base import clone
 from ensemblelab.combine.methods import output
 from ensemblelab.ensembles.decisions import Rule, fit_rule, needs_rule
 from ensemblelab.ensembles.wrappers import OnSubset, fit_weighted
-from ensemblelab.scores.arrays import Array, Floats, Integers, part_of
+from ensemblelab.scores.arrays import Array, Floats, Integers, part_of, take_rows
 from ensemblelab.scores.problem import Problem
 from ensemblelab.scores.task import Task
 from ensemblelab.stats.metrics import Metric
@@ -29,7 +29,7 @@ class Examples:
         return cls(problem.schema.task, problem.scores, problem.labels, problem.weights)
 
     def __getitem__(self, rows: Integers | slice) -> "Examples":
-        return Examples(self.task, self.scores[rows], self.labels[rows], part_of(self.weights, rows))
+        return Examples(self.task, take_rows(self.scores, rows), self.labels[rows], part_of(self.weights, rows))
 
 
 class Prediction(NamedTuple):

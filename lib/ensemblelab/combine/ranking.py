@@ -70,7 +70,7 @@ class Contest:
             if fit and not learns:
                 predicted = fit.predict(scores[validation.held])
             else:
-                threads = self.examples.task != MULTILABEL
+                threads = has_few_weights and self.examples.task != MULTILABEL  # the others make more copies
                 predicted = out_of_fold(lambda fold: self.fit(method, fold), scores, self.splits, threads)
         crossed = validation.score(*predicted)
         return Trial(

@@ -63,7 +63,7 @@ class Combiner(ClassifierMixin, BaseEstimator):
             raise InputError(f"Fitted on (members, classes) = {expected}; got {logits.shape[1:]}.")
         probabilities = np.empty((len(logits), len(self.classes_)))
         for rows in blocks(logits):
-            block = logits[rows].astype(np.float64, order="C")
+            block = logits[rows].astype(np.float64)
             block[:, ~needed] = 0
             if not np.isfinite(block).all():
                 check_finite(np.where(needed[:, None], logits[: rows.stop], 0))

@@ -36,13 +36,14 @@ class PerLabel(BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         scores, labels = as_scores(X, AXES), np.asarray(y, dtype=np.float64)
-        if labels.shape != scores.shape[::2] or not (np.isin(labels, (-1, 0, 1)) | np.isnan(labels)).all():
+        if labels.shape != scores.shape[::2] or not ((labels == 0) | (np.abs(labels) == 1) | np.isnan(labels)).all():
             raise InputError(f"Labels must be 0, 1, -1 or NaN, of shape {scores.shape[::2]}; got shape {labels.shape}.")
         self.combiners_: list[Combiner] = []
         weights = None if sample_weight is None else row_weights(sample_weight, len(labels))
         blank = clone(self.combiner)
-        for column, truth in zip(np.moveaxis(scores, 2, 0), labels.T, strict=True):
-            rows = np.flatnonzero(truth >= 0 if weights is None else (truth >= 0) & (weights > 0))
+        for column, truth in zip(np.moveaxis(scores, 2, 0), np.ascontiguousarray(labels.T), strict=True):
+            usable = truth >= 0 if weights is None else (truth >= 0) & (weights > 0)
+            rows = slice(None) if usable.all() else usable
             x, known, weighted = column[rows], truth[rows].astype(np.intp), () if weights is None else (weights[rows],)
             if known.all() or not known.any():
                 x, known, weighted = np.outer([-1.0, 1.0], np.ones(scores.shape[1])), np.arange(2), ()

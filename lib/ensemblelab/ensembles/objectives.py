@@ -3,7 +3,17 @@
 import numpy as np
 
 from ensemblelab.ensembles.newton import Point
-from ensemblelab.scores.arrays import Floats, Integers, blocks, class_first, shares_of, softmax, true_log_probabilities
+from ensemblelab.scores.arrays import (
+    Floats,
+    Integers,
+    blocks,
+    class_first,
+    log_sigmoid,
+    shares_of,
+    signs_of,
+    softmax,
+    true_log_probabilities,
+)
 
 
 class LogitLoss:
@@ -51,22 +61,26 @@ class LogitLoss:
 
 
 class BinaryLoss:
-    """LogitLoss for two classes, from the members' margins for the true class: half the numbers, and no softmax."""
+    """The NLL of sigmoid(x · w), plus Σ ridge · w² / 2. On the members' margins, it is a quicker LogitLoss."""
 
-    def __init__(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
-        self.margins = np.subtract(logits[..., 1], logits[..., 0], dtype=np.float64)
-        self.margins *= 2.0 * labels[:, None] - 1
-        self.shares = shares_of(sample_weight, len(labels))
+    def __init__(
+        self, x: Floats, labels: Integers, sample_weight: Floats | None = None, ridge: Floats | None = None
+    ) -> None:
+        self.x, self.signs, self.shares = x, signs_of(labels), shares_of(sample_weight, len(labels))
+        self.ridge = np.zeros(x.shape[1]) if ridge is None else ridge
 
     def at(self, weights: Floats) -> Point:
-        margins = self.margins @ weights
-        losses = np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0)
-        doubt = -np.expm1(-losses)
-        return Point(weights, float(self.shares @ losses), -(self.shares * doubt) @ self.margins, doubt)
+        logs = log_sigmoid(self.x @ weights * self.signs)
+        doubt = -np.expm1(logs)
+        loss = self.ridge @ weights**2 / 2 - self.shares @ logs
+        return Point(weights, float(loss), self.ridge * weights - (self.shares * self.signs * doubt) @ self.x, doubt)
 
     def hessian(self, point: Point, exact: bool) -> Floats:
-        rooted = self.margins * np.sqrt(self.shares * point.doubt * (1 - point.doubt))[:, None]
-        return rooted.T @ rooted
+        hessian, roots = np.diag(self.ridge), np.sqrt(self.shares * point.doubt * (1 - point.doubt))
+        for rows in blocks(self.x):
+            rooted = self.x[rows] * roots[rows, None]
+            hessian += rooted.T @ rooted
+        return hessian
 
 
 class InterceptLoss:
@@ -93,10 +107,12 @@ class InterceptLoss:
 
     def hessian(self, point: Point, exact: bool) -> Floats:
         p = np.exp(self._log_probabilities(point.weights))
-        mass = p * self.shares
-        centred = self.x - np.einsum("mkn,kn->mn", self.x, p)[:, None]
-        weighted = centred * mass
-        members, mixed = np.tensordot(weighted, centred, ((1, 2), (1, 2))), weighted.sum(2)
+        mass, means = p * self.shares, np.einsum("mkn,kn->mn", self.x, p)
+        members, mixed = np.zeros((len(self.x), len(self.x))), np.empty(self.x.shape[:2])
+        for k, root in enumerate(np.sqrt(mass)):
+            rooted = (self.x[:, k] - means) * root
+            members += rooted @ rooted.T
+            mixed[:, k] = rooted @ root
         return np.block([[members, mixed], [mixed.T, np.diag(mass.sum(1)) - mass @ p.T]]) + np.diag(self.ridge)
 
 

@@ -8,14 +8,26 @@ from scipy.optimize import minimize
 from ensemblelab.ensembles.base import Combiner
 from ensemblelab.ensembles.checks import State, stored
 from ensemblelab.ensembles.newton import minimise
-from ensemblelab.ensembles.objectives import InterceptLoss
+from ensemblelab.ensembles.objectives import BinaryLoss, InterceptLoss
 from ensemblelab.ensembles.super_learner import SuperLearner
-from ensemblelab.scores.arrays import Floats, Integers, blocks, softmax
+from ensemblelab.scores.arrays import Floats, Integers, blocks, margins_of, softmax
+
+HALVES = np.array([-0.5, 0.5])  # turn log-odds into two centred logits
 
 
 def centred(logits: Floats) -> Floats:
     """Removes the constant that a softmax ignores, so that logits and log-probabilities give one result."""
     return logits - (logits @ np.full(logits.shape[-1], 1 / logits.shape[-1]))[..., None]
+
+
+def standardise(x: Floats) -> tuple[Floats, Floats]:
+    """In place. Returns each column's former mean and spread."""
+    mean = x.mean(0)
+    x -= mean
+    spread = np.sqrt(np.einsum("nc,nc->c", x, x) / len(x))
+    spread[spread < 1e-12] = 1
+    x /= spread
+    return mean, spread
 
 
 def cross_entropy(logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> tuple[float, Floats]:
@@ -51,6 +63,14 @@ def ridge_fit(
     return unwhiten(minimize(objective, np.zeros(scales.size), jac=True, method="L-BFGS-B", options=options).x)
 
 
+def logistic_fit(x: Floats, labels: Integers, sample_weight: Floats | None, penalties: Floats, start: Floats) -> Floats:
+    """For two classes: weights for x and then an intercept, minimising the summed NLL + Σ penalties · w² / 2."""
+    inputs = np.vstack([x.T, np.ones(len(x))]).T
+    objective = BinaryLoss(inputs, labels, sample_weight, penalties / len(x))
+    # An infinite bound constrains nothing, and goes on where "none" would stop at separable scores.
+    return minimise(objective, objective.at(start), "l1", np.inf, 1e-10, 100).point.weights
+
+
 class ClassWeights(Combiner):
     """A weight for each member and class, drawn towards the Super Learner's weights.
 
@@ -67,6 +87,9 @@ class ClassWeights(Combiner):
     def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
         shared = SuperLearner().fit(logits, labels, sample_weight).weights_
         examples, members, classes = logits.shape
+        if classes == 2:  # only the sum of a member's two weights matters, and that is already at its best
+            self.weights_ = np.column_stack([shared, shared])
+            return
         x = np.empty((classes, examples, members))
         for rows in blocks(logits):
             x[:, rows] = centred(logits[rows]).transpose(2, 0, 1)
@@ -109,7 +132,13 @@ class InterceptSuperLearner(Combiner):
     def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
         start = SuperLearner().fit(logits, labels, sample_weight)
         self.weights_, self.intercept_ = start.weights_, np.zeros(logits.shape[2])
-        if not start.separable_:
+        if start.separable_:
+            return
+        if logits.shape[2] == 2:
+            penalties = np.append(np.zeros(logits.shape[1]), self.penalty / 2)  # on the intercepts' difference
+            fitted = logistic_fit(margins_of(logits), labels, sample_weight, penalties, np.append(self.weights_, 0))
+            self.weights_, self.intercept_ = fitted[:-1], fitted[-1] * HALVES
+        else:
             objective = InterceptLoss(logits, labels, sample_weight, self.penalty)
             point = objective.at(np.concatenate([self.weights_, self.intercept_]))
             solution = minimise(objective, point, "none", np.inf, 1e-9, 50)
@@ -143,11 +172,15 @@ class LogisticStacking(Combiner):
 
     def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
         examples, members, classes = logits.shape
-        x = centred(logits).reshape(examples, -1)
-        mean, spread = x.mean(0), x.std(0)
-        spread[spread < 1e-12] = 1
-        x = np.column_stack([(x - mean) / spread, np.ones(examples)])
-        present, codes = np.unique(labels, return_inverse=True)
+        occurs = np.bincount(labels, minlength=classes) > 0
+        if classes == 2 and occurs.all():
+            self._fit_two(margins_of(logits), labels, sample_weight)
+            return
+        present, codes = np.flatnonzero(occurs), (occurs.cumsum() - 1)[labels]
+        x = np.ones((examples, members * classes + 1))
+        for rows in blocks(logits):
+            x[rows, :-1] = centred(logits[rows]).reshape(-1, members * classes)
+        mean, spread = standardise(x[:, :-1])
 
         def loss(weights: Floats) -> tuple[float, Floats]:
             value, residuals = cross_entropy((weights @ x.T).T, codes, sample_weight)
@@ -158,12 +191,25 @@ class LogisticStacking(Combiner):
         p = softmax(logits.mean(1)[:, present])
         doubt = 1 - (p**2).sum(1) + 0.02
         covariance = (np.diag(p.sum(0)) - p.T @ p + 0.02 * examples * np.eye(len(present)) / len(present)) / doubt.sum()
-        rooted = x * np.sqrt(doubt)[:, None]
-        fitted = ridge_fit(loss, covariance, rooted.T @ rooted, np.append(np.full(len(mean), penalty), 0))
+        gram = np.zeros((x.shape[1], x.shape[1]))
+        for part, weight in zip(np.array_split(x, 10), np.array_split(doubt, 10), strict=True):
+            rooted = part * np.sqrt(weight)[:, None]
+            gram += rooted.T @ rooted
+        fitted = ridge_fit(loss, covariance, gram, np.append(np.full(len(mean), penalty), 0))
         weights, self.intercept_ = np.zeros((len(mean), classes)), np.full(classes, -1e3)
         weights[:, present] = (fitted[:, :-1] / spread).T
         self.intercept_[present] = fitted[:, -1] - mean @ weights[:, present]
         self.weights_ = weights.reshape(members, classes, classes)
+
+    def _fit_two(self, margins: Floats, labels: Integers, sample_weight: Floats | None) -> None:
+        """The same model, with one input for each member's two mirrored ones, at half their penalty."""
+        members = margins.shape[1]
+        mean, spread = standardise(margins)
+        penalties = np.append(np.full(members, 0.5 / (self.C or 5 / members)), 0)
+        fitted = logistic_fit(margins, labels, sample_weight, penalties, np.zeros(members + 1))
+        slopes = fitted[:-1] / spread
+        self.weights_ = slopes[:, None, None] * 2 * np.outer(HALVES, HALVES)
+        self.intercept_ = (fitted[-1] - mean @ slopes) * HALVES
 
     def state(self) -> State:
         return {**super().state(), "intercept": self.intercept_.tolist()}

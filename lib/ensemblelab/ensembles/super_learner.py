@@ -12,7 +12,7 @@ from ensemblelab.ensembles.checks import State, check_finite, require, stored, s
 from ensemblelab.ensembles.newton import CONSTRAINTS, Objective, minimise
 from ensemblelab.ensembles.objectives import BinaryLoss, LogitLoss, MixtureLoss
 from ensemblelab.errors import EnsembleWarning, InputError, check_option
-from ensemblelab.scores.arrays import Floats, Integers, evenly, part_of, pool
+from ensemblelab.scores.arrays import Floats, Integers, evenly, margins_of, part_of, pool
 
 OUTSIZE = 1000  # a mean gap between logits that would saturate the softmax, and leave Newton's method no curvature
 
@@ -87,12 +87,18 @@ class SuperLearner(Combiner):
             weights = weights / fit_temperature(mean, labels[sample], part_of(sample_weight, sample))
         return weights * min(1, self.bound / weights.sum()) if self.constraint == "l1" else weights
 
+    def _objective(self, logits: Floats, labels: Integers, sample_weight: Floats | None) -> Objective:
+        if self.scale == "probability":
+            return MixtureLoss(logits, labels, sample_weight)
+        if logits.shape[2] == 2:
+            return BinaryLoss(margins_of(logits), labels, sample_weight)
+        return LogitLoss(logits, labels, sample_weight)
+
     def _fit(self, logits: Floats, labels: Integers, sample_weight: Floats | None = None) -> None:
         if self.scale == "probability":
             check_finite(logits)
-        loss = MixtureLoss if self.scale == "probability" else BinaryLoss if logits.shape[2] == 2 else LogitLoss
         with np.errstate(invalid="ignore"):
-            objective: Objective = loss(logits, labels, sample_weight)
+            objective = self._objective(logits, labels, sample_weight)
             start = objective.at(self._start(logits, labels, sample_weight))
         if not np.isfinite([start.loss, *start.gradient]).all():
             check_finite(logits)

@@ -186,7 +186,7 @@ def read_body(path: Path, stream: IO[str], separator: str, body: list[Row], leas
                 stream,
                 sep=separator,
                 names=range(width),
-                dtype={c: str for c in range(width) if c not in decimals},
+                dtype={c: object for c in range(width) if c not in decimals},
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 keep_default_na=False,

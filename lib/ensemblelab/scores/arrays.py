@@ -21,7 +21,7 @@ def blocks(array: NDArray[Any]) -> Iterator[slice]:
 
 def class_first(logits: Floats) -> Floats:
     """A float64 copy with the last axis first and its maximum at zero. NumPy reduces a short last axis slowly."""
-    shifted = np.array(np.moveaxis(logits, -1, 0), dtype=np.float64, order="C")
+    shifted = np.array(logits.transpose(-1, *range(logits.ndim - 1)), dtype=np.float64, order="C")
     shifted -= shifted.max(0)
     return shifted
 
@@ -31,14 +31,29 @@ def softmax(logits: Floats) -> Floats:
     exponentials = class_first(logits)
     np.exp(exponentials, out=exponentials)
     exponentials /= exponentials.sum(0)
-    return np.moveaxis(exponentials, 0, -1)
+    return exponentials.transpose(*range(1, logits.ndim), 0)
+
+
+def margins_of(logits: Floats) -> Floats:
+    """The log-odds of the second of two classes, in float64."""
+    return np.subtract(logits[..., 1], logits[..., 0], dtype=np.float64)
+
+
+def signs_of(labels: Integers) -> Floats:
+    return 2.0 * labels - 1
+
+
+def log_sigmoid(margins: Floats) -> Floats:
+    """As SciPy's `log_expit`, but several times faster, since NumPy's own functions are vectorised."""
+    tail = np.abs(margins)
+    np.log1p(np.exp(np.negative(tail, out=tail), out=tail), out=tail)
+    return np.subtract(np.minimum(margins, 0), tail, out=tail)
 
 
 def true_log_probabilities(logits: Floats, labels: Integers) -> Floats:
     """(examples, members): the log-probability that each member gives the true class."""
     if logits.shape[2] == 2:
-        margins = np.subtract(logits[..., 1], logits[..., 0], dtype=np.float64) * (2.0 * labels[:, None] - 1)
-        return np.minimum(margins, 0) - np.log1p(np.exp(-np.abs(margins)))
+        return log_sigmoid(margins_of(logits) * signs_of(labels)[:, None])
     parts = []
     for rows in blocks(logits):
         shifted = class_first(logits[rows])
@@ -48,11 +63,22 @@ def true_log_probabilities(logits: Floats, labels: Integers) -> Floats:
 
 def pool(logits: Floats, weights: Floats, scale: str) -> Floats:
     """Class probabilities from a weighted sum of the members' logits, or of their probabilities."""
-    return softmax(weights @ logits) if scale == "logit" else weights @ softmax(logits)
+    if scale == "logit":
+        return softmax(weights @ logits)
+    return np.moveaxis(np.moveaxis(softmax(logits), -1, 0) @ weights, 0, -1)
 
 
 def two_classes(log_odds: Floats) -> Floats:
-    return np.stack([np.zeros_like(log_odds), log_odds], axis=-1)
+    logits = np.zeros((2, *log_odds.shape[::-1]), log_odds.dtype).T  # each member's rows lie together
+    logits[..., 1] = log_odds
+    return logits
+
+
+def take_rows(scores: Floats, rows: Integers | slice) -> Floats:
+    """`scores[rows]`, several times faster where each member's scores lie together, as they do when read."""
+    if isinstance(rows, slice) or not (by_member := scores.swapaxes(0, 1)).flags.c_contiguous:
+        return scores[rows]
+    return by_member.take(rows, axis=1).swapaxes(0, 1)
 
 
 def log_odds(logits: Floats) -> Floats:

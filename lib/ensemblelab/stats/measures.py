@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -54,16 +55,35 @@ class Ranking:
     """Rows sorted once into levels of equal score. Truth is 1, 0, or anything else to mask a row."""
 
     def __init__(self, truth: Array, scores: Array) -> None:
-        distinct, levels = np.unique(scores, return_inverse=True)
-        self.size = len(distinct)
-        self.cells = (levels + self.size * np.where(truth == 0, 0, np.where(truth == 1, 1, 2))).astype(np.int32)
+        self.truth, self.scores = truth, scores
+
+    @cached_property
+    def cells(self) -> tuple[Array, int]:
+        """Each row's cell in a table of (negative, positive, masked) by level, and the number of levels."""
+        distinct, levels = np.unique(self.scores, return_inverse=True)
+        kinds = np.where(self.truth == 0, 0, np.where(self.truth == 1, 1, 2))
+        return (levels + len(distinct) * kinds).astype(np.int32), len(distinct)
 
     def masses(self, counts: Array) -> tuple[Array, Array]:
         """Of the negatives and of the positives at each level, lowest first."""
-        negatives, positives, _ = np.bincount(self.cells, counts, 3 * self.size).reshape(3, -1)
+        cells, levels = self.cells
+        negatives, positives, _ = np.bincount(cells, counts, 3 * levels).reshape(3, -1)
         return negatives, positives
 
+    @cached_property
+    def unweighted_auc(self) -> float:
+        """Needs only the sorted values, which take a fraction of the time of their order."""
+        negatives, positives = (np.sort(self.scores.compress(self.truth == kind)) for kind in (0, 1))
+        if not (len(negatives) and len(positives)):
+            return np.nan
+        below = negatives.searchsorted(positives)
+        tied = negatives.take(below, mode="clip") == positives
+        ties = negatives.searchsorted(positives[tied], "right") - below[tied]
+        return float((below.sum() + ties.sum() / 2) / (len(negatives) * len(positives)))
+
     def auc(self, counts: Array) -> float:
+        if (counts == 1).all():
+            return self.unweighted_auc
         negatives, positives = self.masses(counts)
         pairs = negatives.sum() * positives.sum()
         return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else np.nan
@@ -76,8 +96,8 @@ class Ranking:
         beaten = (negatives.cumsum() - negatives / 2) / negatives.sum()
         beating = 1 - (positives.cumsum() - positives / 2) / positives.sum()
         auc = positives @ beaten / positives.sum()
-        shares = (beating - auc) / negatives.sum(), (beaten - auc) / positives.sum(), np.zeros(self.size)
-        return counts * np.concatenate(shares)[self.cells]
+        shares = (beating - auc) / negatives.sum(), (beaten - auc) / positives.sum(), np.zeros(len(beaten))
+        return counts * np.concatenate(shares)[self.cells[0]]
 
     def average_precision(self, counts: Array) -> float:
         negatives, positives = (mass[::-1] for mass in self.masses(counts))

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from ensemblelab.errors import InputError
-from ensemblelab.scores.arrays import Array
+from ensemblelab.scores.arrays import Array, top_class
 from ensemblelab.scores.task import CLASSIFICATION, MULTILABEL, REGRESSION
 from ensemblelab.stats.measures import (
     Smooth,
@@ -79,7 +79,7 @@ def mean_of(
 
 def decided(predicted: Array) -> Array:
     """The classes as they are given, or else the most probable ones."""
-    return predicted if predicted.ndim == 1 else predicted.argmax(1)
+    return predicted if predicted.ndim == 1 else top_class(predicted)
 
 
 def correct(labels: Array, probabilities: Array) -> Array:
