@@ -1,6 +1,6 @@
 """`compare` at large sizes, against an earlier commit in the same run; its growth; and its refusals.
 
-    python benchmarks/scale.py [against] [growth] [limits] [--commit 7782281] [--patience SECONDS]
+    python benchmarks/scale.py [against] [growth] [limits] [--commit 7782281] [--turns N] [--patience SECONDS]
 
 Each command runs in a process of its own, on synthetic files. Time is the clock's and the processors', with any worker
 processes. Memory is the peak resident size, the interpreter and its libraries included. Linux only.
@@ -87,15 +87,17 @@ CASES: dict[str, tuple[Callable[[Path, int], None], int, str]] = {
 }
 
 
-def measure(case: str, rows: int, sources: list[Path], patience: int) -> tuple[float, list[Cost]]:
-    """The input's size in MB, and what each source's `compare` costs."""
+def measure(case: str, rows: int, sources: list[Path], options: argparse.Namespace) -> tuple[float, list[Cost]]:
+    """The input's size in MB, and what each source's `compare` costs at its quickest."""
     write, _, flags = CASES[case]
     with tempfile.TemporaryDirectory() as name:
         (scores := Path(name) / "scores").mkdir()
         writer = Process(target=write, args=(scores.parent, rows))  # a child inherits its parent's peak memory
         writer.start()
         writer.join()
-        costs = [run(source, scores.parent, f"compare scores --labels y.npy {flags}", patience) for source in sources]
+        command = f"compare scores --labels y.npy {flags}"
+        turns = [[run(s, scores.parent, command, options.patience) for s in sources] for _ in range(options.turns)]
+        costs = [min(each) for each in zip(*turns, strict=True)]
         return sum(file.stat().st_size for file in scores.iterdir()) / 1e6, costs
 
 
@@ -105,7 +107,7 @@ def against(options: argparse.Namespace) -> None:
         archive = subprocess.check_output(["git", "archive", options.commit, "lib"], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", earlier], input=archive, check=True)
         for case, (_, rows, _) in CASES.items():
-            size, (old, new) = measure(case, rows, [Path(earlier), ROOT], options.patience)
+            size, (old, new) = measure(case, rows, [Path(earlier), ROOT], options)
             name = case.format(rows) + (" (stopped)" if old.status else "") + (" FAILED" if new.status else "")
             speed_ups = old.clock / new.clock, old.processor / new.processor
             table.append((name, size, old.clock, new.clock, *speed_ups, old.peak / size, new.peak / size))
@@ -115,7 +117,7 @@ def against(options: argparse.Namespace) -> None:
 def growth(options: argparse.Namespace) -> None:
     table = []
     for case, (_, rows, _) in CASES.items():
-        (small,), (large,) = (measure(case, size, [ROOT], options.patience)[1] for size in (rows // 5, rows * 2))
+        (small,), (large,) = (measure(case, size, [ROOT], options)[1] for size in (rows // 5, rows * 2))
         name = case.format(rows // 5) + (" FAILED" if small.status or large.status else "")
         table.append((name, small.clock, large.clock, large.clock / small.clock, small.peak, large.peak))
     report(table, "compare", "s", "s at ten times the rows", "ratio", "peak MB", "at ten times")
@@ -142,6 +144,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--commit", default="7782281")
     parser.add_argument("--patience", type=int, default=300, help="processor seconds, after which a run is stopped")
+    parser.add_argument("--turns", type=int, default=1, help="runs of each command, taken in turn")
     options = parser.parse_args()
     for name in options.parts or parts:
         parts[name](options)

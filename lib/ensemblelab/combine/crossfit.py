@@ -14,7 +14,7 @@ from ensemblelab.scores.arrays import Array, Floats, Integers, take_rows
 from ensemblelab.stats.folds import Split, splits_of
 
 FEWEST = 100_000  # scores that are worth sharing out among threads
-AT_ONCE = 10_000_000  # scores in all the threads together, since each copies most of them for its fold
+AT_ONCE = 1 << 23  # scores (64 MiB) in all the threads together, since each copies most of them for its fold
 
 
 def held_out(splits: Sequence[Split]) -> Integers:

@@ -178,7 +178,7 @@ def rank(
 
 def conditions(problem: Problem, splits: Sequence[Split], budget: Budget) -> list[str]:
     """What a reader must know to understand the table."""
-    never = len(problem.labels) - len(np.unique(held_out(splits)))
+    never = len(problem.labels) - np.count_nonzero(np.bincount(held_out(splits)))
     limits = [f"{budget.most} members"] if budget.most else []
     limits += [f"a cost of {budget.total:g}"] if np.isfinite(budget.total) else []
     said = {

@@ -73,6 +73,8 @@ class RankAverage(Combiner):
         ranks = np.zeros((len(logits), len(odds)))
         for member, k in np.ndindex(self.quantiles_.shape[:2]):
             x, knots = odds[k, :, member], self.quantiles_[member, k]
-            # Interpolating from both sides gives tied scores their mid-rank.
-            ranks[:, k] += np.interp(x, knots, levels) + np.interp(-x, -knots[::-1], levels[::-1])
+            rank = np.interp(x, knots, levels)
+            if not np.diff(knots).all():  # interpolating from both sides gives tied scores their mid-rank
+                rank = (rank + np.interp(-x, -knots[::-1], levels[::-1])) / 2
+            ranks[:, k] += rank
         return ranks / ranks.sum(1, keepdims=True)

@@ -92,8 +92,10 @@ def log_losses(labels: Array, probabilities: Array) -> Array:
 
 def brier_scores(labels: Array, probabilities: Array) -> Array:
     """Summed over the classes, and halved for two of them, as in scikit-learn."""
-    squares = np.einsum("nk,nk->n", probabilities, probabilities) - 2 * probabilities[np.arange(len(labels)), labels]
-    return (squares + 1) / (2 if probabilities.shape[1] == 2 else 1)
+    if probabilities.shape[1] == 2:
+        return (probabilities[:, 1] - labels) ** 2
+    squares = np.einsum("nk,nk->n", probabilities, probabilities)
+    return squares - 2 * probabilities[np.arange(len(labels)), labels] + 1
 
 
 def against_the_rest(binary: Prepare, labels: Array, scores: Array) -> Weighted:
