@@ -89,7 +89,7 @@ def members(numeric: bool, seed: int) -> list[Any]:
 def predictions(table: Table, numeric: bool, seed: int) -> dict[str, np.ndarray]:
     """Five-fold predictions on half of the rows, and the refitted members' predictions on the other half."""
     rows = np.random.default_rng(seed).permutation(len(table[1]))[:MOST_ROWS]
-    x, y = table[0][rows], table[1][rows]
+    x, y = table[0][rows], table[1][rows].astype(float if numeric else int)
     x, x_test, y, y_test = train_test_split(x, y, test_size=0.5, random_state=seed, stratify=None if numeric else y)
     method = "predict" if numeric else "predict_proba"
     with warnings.catch_warnings(action="ignore"):
