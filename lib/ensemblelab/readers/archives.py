@@ -58,11 +58,8 @@ def from_arrays(name: str, arrays: Arrays, origin: str, context: Context) -> lis
     """An archive: a key for each member, or one such as "logits"; and perhaps ids, labels and class names."""
     side = side_table(arrays, origin, context.options, labels=False)
     class_key = next((key for key in arrays if plain(key) in ("classes", "classnames")), None)
-    keys = [
-        key
-        for key in arrays
-        if key not in (class_key, *((side and side.header) or ())) and plain(key) not in LABEL_NAMES
-    ]
+    spoken_for = class_key, *((side and side.header) or ())
+    keys = [key for key in arrays if key not in spoken_for and plain(key) not in LABEL_NAMES]
     if not keys:
         raise InputError(f"{origin} has no scores, only {listed(arrays) or 'nothing'}.")
     generic = [key for known in ("", *SCORE_KEYS) for key in keys if plain(key) == known]

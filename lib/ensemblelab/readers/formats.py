@@ -19,12 +19,9 @@ from ensemblelab.readers.sheet import Sheet
 
 MAX_NUMBERS = 1 << 30  # in all the files of one set; ten ImageNet validation sets are half of this
 Arrays = dict[str, NDArray[Any]]
+TORCH = ".pt", ".pth", ".ckpt"
 CONVERSIONS = {
-    (
-        ".pt",
-        ".pth",
-        ".ckpt",
-    ): "import numpy, torch; numpy.save({new}, torch.load({old}).detach().float().cpu().numpy())",
+    TORCH: "import numpy, torch; numpy.save({new}, torch.load({old}).detach().float().cpu().numpy())",
     (".pkl", ".pickle"): "import numpy, pandas; numpy.save({new}, numpy.asarray(pandas.read_pickle({old})))",
     (".joblib",): "import joblib, numpy; numpy.save({new}, numpy.asarray(joblib.load({old})))",
 }

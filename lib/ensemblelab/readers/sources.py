@@ -36,6 +36,12 @@ def expand(arguments: Sequence[str | Path], leave_out: Sequence[Path] = ()) -> l
     return files
 
 
+def from_file(name: str, path: Path, context: Context) -> list[Source]:
+    if isinstance(loaded := load(path, context.options), Sheet):
+        return from_table(name, loaded, context)
+    return from_arrays(name, loaded, str(path), context)
+
+
 def from_files(files: Sequence[tuple[str | None, Path]], context: Context) -> list[Source]:
     check_sizes([path for _, path in files])
     if repeated := [name for name, count in Counter(name for name, _ in files).items() if name and count > 1]:
@@ -47,14 +53,7 @@ def from_files(files: Sequence[tuple[str | None, Path]], context: Context) -> li
         name = given or automatic[path]
         if not given and context.schema and f"{stem(path)} (2)" in context.schema.names:
             name = stem(path)  # release 0.1.0 numbered such files in the order of the arguments
-        loaded = load(path, context.options)
-        found = (
-            from_table(name, loaded, context)
-            if isinstance(loaded, Sheet)
-            else from_arrays(name, loaded, str(path), context)
-        )
-        del loaded
-        folders = path.absolute().parts[-2::-1]
+        found, folders = from_file(name, path, context), path.absolute().parts[-2::-1]
         by_file.append([replace(s, alias=s.alias or f"{folders[0]}/{s.name}", folders=folders) for s in found])
     everyone = [source for found in by_file for source in found]
     if context.target and len(files) > 1:  # a wildcard or a folder may have caught the labels' file
@@ -70,12 +69,8 @@ def from_files(files: Sequence[tuple[str | None, Path]], context: Context) -> li
 def holds_covariates(table: Source, everyone: list[Source], target: Target) -> bool:
     """Whether a file that was given for its labels has other columns that no file of scores has."""
     alike = any(other.columns == table.columns for other in everyone if other.origin != table.origin)
-    return (
-        target.own_file
-        and bool(table.columns)
-        and not alike
-        and not any(is_generic(title, partly=True) for title in table.columns or ())
-    )
+    titled_as_scores = any(is_generic(title, partly=True) for title in table.columns or ())
+    return target.own_file and bool(table.columns) and not alike and not titled_as_scores
 
 
 def holds_only(sources: list[Source], target: Target) -> bool:

@@ -8,12 +8,7 @@ from numpy.typing import NDArray
 
 from ensemblelab.errors import InputError, listed
 from ensemblelab.readers.columns import NO_ROLE, Evidence, Roles
-from ensemblelab.readers.names import (
-    LABEL_NAMES,
-    PREDICTION_NAMES,
-    find_name,
-    plain,
-)
+from ensemblelab.readers.names import LABEL_NAMES, PREDICTION_NAMES, find_name, plain
 from ensemblelab.readers.options import Options
 from ensemblelab.readers.rows import column_named, columns_among, find_rows, order_if_any
 from ensemblelab.readers.sheet import Sheet
@@ -104,34 +99,27 @@ def from_table(name: str, sheet: Sheet, context: Context) -> list[Source]:
     words = [c for c in rest if sheet.is_text(c)]
     own = [c for c in columns_among(sheet, PREDICTION_NAMES) if c in rest and (c in words or not evidence.numeric)]
     numeric = [c for c in rest if c not in words and c not in own]
-    labels = (
-        None
-        if label is None
-        else sheet.numbers(label)
-        if evidence.numeric and not evidence.classes
-        else sheet.text(label)
-    )
-    whole = Source(
-        name, rows, np.empty(0), sheet=sheet.without([c for c in numeric if sheet.is_fractional(c)]), labels=labels
-    )
+    read_labels = sheet.numbers if evidence.numeric and not evidence.classes else sheet.text
+    beside = sheet.without([c for c in numeric if sheet.is_fractional(c)])
+    whole = Source(name, rows, np.empty(0), sheet=beside, labels=None if label is None else read_labels(label))
 
-    def votes(columns: list[int]) -> Source:
+    def source_of(columns: list[int]) -> Source:
         values = np.column_stack([sheet.text(c) if c in words else sheet.numbers(c) for c in columns])
         ignored = tuple(sheet.title(c) for c in rest if c not in columns)
-        return replace(
-            whole, values=values, columns=[sheet.titles[c] for c in columns] if sheet.header else None, ignored=ignored
-        )
+        titles = [sheet.titles[c] for c in columns] if sheet.header else None
+        return replace(whole, values=values, columns=titles, ignored=ignored)
 
     if not numeric:
-        return [votes(own[:1] or rest)]
-    scores = votes(numeric)
+        return [source_of(own[:1] or rest)]
+    scores = source_of(numeric)
     if context.options.columns:
         return [scores]
     roles = Roles(scores.values, scores.columns, evidence, sheet.text(own[0]) if own else None).decide()
     if roles.confidence is not None:
-        return [replace(votes(own[:1]), confidence=scores.values[:, roles.confidence], ignored=())]
+        return [replace(source_of(own[:1]), confidence=scores.values[:, roles.confidence], ignored=())]
     if own and not any(sheet.is_fractional(c) for c in numeric) and not any(map(roles.is_named, roles.remaining)):
-        return [votes(own[:1])] if len(roles.remaining) < 2 else [votes([*own, *(numeric[c] for c in roles.remaining)])]
+        voters = own[:1] if len(roles.remaining) < 2 else [*own, *(numeric[c] for c in roles.remaining)]
+        return [source_of(voters)]
     return by_role(scores, roles, [sheet.title(c) for c in numeric])
 
 

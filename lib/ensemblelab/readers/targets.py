@@ -37,12 +37,9 @@ class Target:
 
     @cached_property
     def as_numbers(self) -> Floats | None:
-        with suppress(InputError):
-            return (
-                None
-                if len(self.columns) > 1 or self.sheet.is_text(self.columns[0])
-                else self.sheet.numbers(self.columns[0])
-            )
+        if len(self.columns) == 1 and not self.sheet.is_text(self.columns[0]):
+            with suppress(InputError):
+                return self.sheet.numbers(self.columns[0])
         return None
 
     @cached_property
