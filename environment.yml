@@ -12,7 +12,7 @@ dependencies:
   - ipykernel>=6.29
   - jinja2>=3.1
   - joblib>=1.4
-  - jupyter_client>=8
+  - jupyter_client>=8.6
   - latex2mathml>=3.77
   - lazy-loader>=0.4
   - markdown-it-py>=3

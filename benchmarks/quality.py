@@ -1,6 +1,6 @@
 """Is the recommendation any good? Its test score on real data, beside what people would otherwise do.
 
-    python benchmarks/quality.py [--splits 10] [--cache DIR] [--only tuning|held-out]
+    python benchmarks/quality.py [--splits 5] [--cache DIR] [--only tuning|held-out]
 
 Needs statsmodels and autogluon.core, which pins an older pandas: install them and ensemblelab in an environment of
 their own. Every contender gets the same out-of-fold predictions, and scikit-learn's functions do the scoring.
@@ -136,7 +136,7 @@ def summarise(results: pd.DataFrame) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--splits", type=int, default=10)
+    parser.add_argument("--splits", type=int, default=5)
     parser.add_argument("--cache", type=Path, default=Path("data/quality"), help="for the members' predictions")
     parser.add_argument("--only", choices=("tuning", "held-out"))
     options = parser.parse_args()
