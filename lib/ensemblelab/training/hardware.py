@@ -37,7 +37,7 @@ def best_speed(device: torch.device, allow_compile: bool = True, allow_graph: bo
     if device.type == "cuda":
         bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
         return Speed(bf16, allow_compile and can_compile(device), allow_graph)
-    # Emulated bf16 is several times slower than float32.
+    # On a CPU, emulated bf16 is several times slower than float32, and compiling slows a ResNet down.
     return Speed(bf16=device.type == "cpu" and torch.cpu._is_avx512_bf16_supported())
 
 
