@@ -48,7 +48,7 @@ def short() -> list[Recipe]:
         "vgg16": {"epochs": 7, "rate": 0.02, "adam_rate": 3e-4, "batch": 384},
         "googlenet": {"epochs": 9, "rate": 0.02, "adam_rate": 1e-3, "batch": 256},
     }
-    taken_at = {"resnet8-run0": (148, 152, 156, 190), "resnet110-run0": (136, 142, 184, 192)}
+    taken_at = {"resnet8-run0": (148, 152, 156, 190), "resnet110-run0": (162, 166, 194, 197)}
 
     def shortened(recipe: Recipe) -> Recipe:
         own = settings[recipe.name.partition("-")[0]]
