@@ -57,6 +57,11 @@ def halve() -> nn.MaxPool2d:
     return nn.MaxPool2d(3, stride=2, padding=1)
 
 
+def subsample(x: Tensor, stride: int) -> Tensor:
+    """Every stride-th pixel, sliced so that the gradient stays channels-last."""
+    return x.permute(0, 2, 3, 1)[:, ::stride, ::stride].permute(0, 3, 1, 2)
+
+
 class BasicBlock(nn.Module):
     """He et al.'s CIFAR block. Where it widens, the shortcut subsamples and appends zero channels."""
 
@@ -172,11 +177,14 @@ class WideBlock(nn.Module):
         self.branch = nn.Sequential(
             conv(inputs, outputs, 3, stride), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True), conv(outputs, outputs, 3)
         )
-        self.project = conv(inputs, outputs, 1, stride) if inputs != outputs else None
+        self.stride = stride
+        self.project = conv(inputs, outputs, 1) if inputs != outputs else None
 
     def forward(self, x: Tensor) -> Tensor:
         activated = self.activate(x)
-        return self.branch(activated) + (x if self.project is None else self.project(activated))
+        # On a CPU, the gradient of a strided 1×1 convolution of under 16 channels corrupts memory (oneDNN issue 6035).
+        shortcut = x if self.project is None else self.project(subsample(activated, self.stride))
+        return self.branch(activated) + shortcut
 
 
 def wide_resnet(spec: Architecture, colours: int = 3, classes: int = CLASSES) -> list[nn.Module]:
