@@ -8,13 +8,13 @@ import pytest
 import ensemblelab as el
 from ensemblelab.paper import design
 from ensemblelab.scores import store
-from ensemblelab.scores.library import DATA
+from ensemblelab.scores.library import DATA, complete_profiles
 from ensemblelab.training.profiles import PROFILES
 
 SHIPPED = el.load_library()
 
 
-@pytest.mark.parametrize("profile", [SHIPPED.profile, "studies"])
+@pytest.mark.parametrize("profile", [*complete_profiles(), "studies"])
 def test_the_shipped_scores_come_from_todays_recipes(profile):
     library = el.load_library(shipped=profile)
     assert library.index.members == {name: r.digest for r in PROFILES[profile]() for name in r.members}
@@ -25,12 +25,14 @@ def test_the_shipped_scores_come_from_todays_recipes(profile):
         )
 
 
-def test_the_shipped_library_has_the_papers_shape():
-    accuracy = dict(zip(SHIPPED.names, SHIPPED.right("validation").mean(0), strict=True))
-    finished = [name for name in SHIPPED.names if "-epoch" not in name]
+@pytest.mark.parametrize("profile", complete_profiles())
+def test_a_shipped_library_has_the_papers_shape(profile):
+    library = el.load_library(shipped=profile)
+    accuracy = dict(zip(library.names, library.right("validation").mean(0), strict=True))
+    finished = [name for name in library.names if "-epoch" not in name]
     assert max(accuracy.values()) >= 0.75
     assert set(sorted(finished, key=accuracy.get)[:5]) == set(design.GOOGLENETS)
-    shallow, deep = (SHIPPED.record(runs[0])["recipe"]["architecture"]["depth"] for runs in design.RUNS.values())
+    shallow, deep = (library.record(runs[0])["recipe"]["architecture"]["depth"] for runs in design.RUNS.values())
     assert deep >= 3 * shallow
 
 

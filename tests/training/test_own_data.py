@@ -193,6 +193,13 @@ def test_a_faulty_recipe_is_named(cli, archive, lines, message):
     assert message in cli(["train", "--recipes", "r.toml", "--dataset", archive], status=2)
 
 
+def test_a_folder_goes_on_with_its_own_profile(cli, archive):
+    train = f"train --dataset {archive} --out mine --at-once 1"
+    cli(f"{train} --profile smoke --only nin")
+    assert "2 of 18 runs are finished" in cli(f"{train} --only vgg16")
+    assert el.load_library("mine", partial=True).profile == "smoke"
+
+
 def test_an_edited_network_is_another_recipe(tmp_path):
     (tmp_path / "r.toml").write_text('[[run]]\nname = "a"\nnetwork = "nets.py:make"')
     digests = set()

@@ -42,7 +42,7 @@ def add_commands(commands: Any) -> None:
     parser = commands.add_parser("train", help="train the networks that a score library lacks")
     what = parser.add_mutually_exclusive_group()
     what.add_argument(
-        "--profile", choices=PROFILES, help="default: paper with a GPU or Slurm, otherwise the shipped one"
+        "--profile", choices=PROFILES, help="default: that of --out; else paper with a GPU or Slurm, or the shipped one"
     )
     what.add_argument("--recipes", type=Path, metavar="FILE.toml", help="your own runs")
     forms = "cifar10 (the default), cifar100, fashion-mnist, a folder with a subfolder for each class, or an .npz file"
@@ -92,9 +92,15 @@ def run_reproduce(arguments: Namespace) -> int:
     return regenerate(arguments.folder, parameters, arguments.only)
 
 
-def cpu_profile() -> str:
+def profile_for(out: Path | None, on_gpu: bool) -> str:
+    """A folder goes on with its own profile, so a command that began a library still resumes it under a new default."""
+    from ensemblelab.scores import store
     from ensemblelab.scores.library import DATA, is_complete
 
+    if out and (out / store.INDEX).exists() and (held := store.read_index(out).profile) in PROFILES:
+        return held
+    if on_gpu:
+        return "paper"
     return "short" if is_complete(DATA / "short") else "quick"
 
 
@@ -132,7 +138,7 @@ def run_train(arguments: Namespace) -> int:
     if arguments.recipes:
         profile, recipes = own_recipes(arguments.recipes, arguments.out)
     else:
-        profile = arguments.profile or ("paper" if on_gpu else cpu_profile())
+        profile = arguments.profile or profile_for(arguments.out, on_gpu)
         recipes = PROFILES[profile]()
     choose(recipes, arguments.only)  # a mistyped name is refused before any download
     load = Loader.of(arguments.dataset, arguments.image_size)
