@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ensemblelab.EnsembleWarning")
 KINDS = {"binary": "classification", "classes": "classification", "labels": "multilabel", "numbers": "regression"}
 EVERY_METHOD = [(kind, method) for kind, task in KINDS.items() for method in [*METHODS[task], "recommended"]]
 STRENGTHS = {"noise": 0, "fair": 0.9, "good": 1.2, "best": 1.5}  # a tie would go to the first
-ROWS, LIMIT = 1200, 300
+ROWS, LIMIT = 4800, 1200  # in a sample of 300 rows, chance alone moves a score as far as a biased sample does
 
 
 def examples(kind, seed, rows=ROWS):
@@ -74,10 +74,11 @@ def small_samples(monkeypatch):
 @pytest.mark.parametrize(("kind", "method"), EVERY_METHOD)
 def test_the_order_of_the_rows_does_not_change_a_fit(small_samples, kind, method):
     (scores, y), new = examples(kind, 0), examples(kind, 1)
-    orders = [np.arange(ROWS), np.random.default_rng(0).permutation(ROWS), y.reshape(ROWS, -1)[:, 0].argsort()]
+    by_label = y.reshape(ROWS, -1)[:, 0].argsort(kind="stable")  # otherwise the order of ties depends on the processor
+    orders = [np.arange(ROWS), np.random.default_rng(0).permutation(ROWS), by_label]
     for metric in goals(kind):
         fits = [el.Ensemble.fit(rows_of(scores, order), y[order], method, metric=metric) for order in orders]
-        assert np.ptp([score(fit, kind, metric, *new) for fit in fits]) < 0.03
+        assert np.ptp([score(fit, kind, metric, *new) for fit in fits]) < 0.02
 
 
 @pytest.mark.parametrize(("kind", "metric"), [(kind, metric) for kind in KINDS for metric in goals(kind)])

@@ -122,8 +122,8 @@ def test_zeros_pass_where_the_other_members_agree():
 def test_any_choice_of_honest_rows_passes(make):
     for seed in range(5):
         ensemble, (new, y) = fitted(make, seed), make(seed + 10)
-        by_score = new["a"].reshape(300, -1)[:, 0].argsort()
-        by_label = y.reshape(300, -1)[:, 0].argsort()
+        by_score = new["a"].reshape(300, -1)[:, 0].argsort(kind="stable")
+        by_label = y.reshape(300, -1)[:, 0].argsort(kind="stable")
         for rows in [7], [7] * 50, range(25), by_score[:60], by_score[-60:], by_label[:30], by_label[-30:]:
             assert len(ensemble.predict({name: scores[rows] for name, scores in new.items()})) == len(rows)
 
