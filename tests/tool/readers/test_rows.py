@@ -118,6 +118,13 @@ def test_a_better_join_is_asked_about(scores, labels, right):
     assert np.sum(problem.scores[:, 0].argmax(1) == problem.labels) == np.sum((CHANCE > 0.5) == YES)
 
 
+@pytest.mark.parametrize("first", [7, 10**18, 10**19])
+def test_ids_too_long_for_a_float_are_sorted_exactly(first):
+    ids = pd.Index([str(first + n) for n in range(N)], name="id")
+    problem = read({"a": pd.Series(CHANCE, ids).iloc[SHUFFLE]}, YES, join={"a": "id"})
+    close(problem.output_of(0)[:, 1], CHANCE)
+
+
 def test_a_file_without_ids_among_files_in_different_orders_must_prove_its_own():
     labels, shuffled = pd.Series(YES, IDS), pd.Series(OTHER, IDS).iloc[SHUFFLE]
     close(read({"a": CHANCE, "b": shuffled}, labels).output_of(0)[:, 1], CHANCE)

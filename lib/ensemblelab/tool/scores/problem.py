@@ -104,7 +104,8 @@ class Rows:
         if self.ids is None or not self.identified:
             return np.arange(len(self))
         try:
-            return self.ids.astype(np.float64).argsort()
+            numbers: Array = pd.to_numeric(self.ids)  # as floats, ids of 16 digits or more could tie
+            return numbers.argsort(kind="stable")
         except ValueError:
             return self.ids.astype(np.dtypes.StringDType()).argsort(kind="stable")
 
