@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from ensemblelab import Ensemble, load_library
 from ensemblelab.core.data import as_input
-from ensemblelab.training.datasets import Loader
+from ensemblelab.images.datasets import Loader
 from ensemblelab.training.devices import describe
 from ensemblelab.training.export import export
 

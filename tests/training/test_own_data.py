@@ -17,8 +17,8 @@ from ensemblelab.core import networks
 from ensemblelab.core.data import Dataset, DeviceData, as_input, cifar10, epoch_plan, sample_weights, standard_splits
 from ensemblelab.core.profiles import PROFILES
 from ensemblelab.core.step import Speed, Stepper
+from ensemblelab.images.datasets import DEBIAN_FASHION, Loader
 from ensemblelab.training.custom import Custom
-from ensemblelab.training.datasets import DEBIAN_FASHION, Loader
 from ensemblelab.training.recipe_file import read_recipe_file
 from ensemblelab.training.run_choice import adapted
 from ensemblelab.training.weights import load_network

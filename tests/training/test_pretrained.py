@@ -18,8 +18,8 @@ from ensemblelab.core import store
 from ensemblelab.core.data import as_input
 from ensemblelab.core.profiles import PROFILES
 from ensemblelab.core.recipes import Recipe, Sample, pretrained_backbone
+from ensemblelab.images.datasets import Loader
 from ensemblelab.training import backbones, launcher, probe_run, run_choice
-from ensemblelab.training.datasets import Loader
 from ensemblelab.training.launcher import plan
 from ensemblelab.training.probe_run import deal_folds, fit_probe
 from ensemblelab.training.weights import load_network

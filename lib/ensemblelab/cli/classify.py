@@ -83,7 +83,7 @@ def say_what_is_next(folder: Path) -> None:
 
 def find_images(given: list[str]) -> tuple[list[str], list[str]]:
     """Return the images' paths, and their ids: each one's path below the folder that was given, or else its name."""
-    from ensemblelab.training.image_files import image_id, images_under
+    from ensemblelab.images.files import image_id, images_under
 
     paths, ids = [], []  # as text, which takes a fifth of the memory of a Path
     for source in map(Path, given):

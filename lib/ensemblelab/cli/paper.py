@@ -18,7 +18,7 @@ from ensemblelab.core.profiles import PROFILES
 if TYPE_CHECKING:
     from ensemblelab.core.data import Dataset
     from ensemblelab.core.recipes import Recipe
-    from ensemblelab.training.datasets import Loader
+    from ensemblelab.images.datasets import Loader
     from ensemblelab.training.launcher import TrainingResult
     from ensemblelab.training.run_choice import Runs
 
@@ -156,7 +156,7 @@ def run_train(arguments: Namespace) -> int:
     if (arguments.slurm and not on_slurm) or (arguments.device and on_slurm):
         raise InputError("--slurm needs --cluster slurm, where --gpus takes the place of --device.")
     from ensemblelab.core.store import member_names
-    from ensemblelab.training.datasets import Loader
+    from ensemblelab.images.datasets import Loader
     from ensemblelab.training.run_choice import loader_for, runs_for
 
     load = Loader.of(arguments.dataset, arguments.image_size)

@@ -24,8 +24,8 @@ from ensemblelab.core.arrays import Array
 from ensemblelab.core.data import as_input
 from ensemblelab.core.errors import InputError
 from ensemblelab.core.networks import SIZE
+from ensemblelab.images.files import ImageFormat
 from ensemblelab.training.export import ensemble_module
-from ensemblelab.training.image_files import ImageFormat
 from ensemblelab.training.weights import sample_path
 
 if TYPE_CHECKING:

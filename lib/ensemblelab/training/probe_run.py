@@ -20,10 +20,10 @@ from ensemblelab.core.arrays import Array
 from ensemblelab.core.data import DeviceData
 from ensemblelab.core.recipes import Recipe
 from ensemblelab.core.step import Speed
+from ensemblelab.display.progress import duration, progress_bar, tell
+from ensemblelab.images.datasets import first_copies
 from ensemblelab.training.backbones import BATCH, Backbone, cached_features, extract, uncached_images
-from ensemblelab.training.datasets import first_copies
 from ensemblelab.training.footprint import footprint_of
-from ensemblelab.training.progress import duration, progress_bar, tell
 from ensemblelab.training.run import store_member
 from ensemblelab.training.workspace import Workspace, scored_splits
 

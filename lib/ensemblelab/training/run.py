@@ -18,9 +18,9 @@ from ensemblelab.core.data import DeviceData, epoch_plan
 from ensemblelab.core.recipes import Recipe
 from ensemblelab.core.step import Speed, place, score
 from ensemblelab.core.train import Diverged, Epoch, Snapshot, member_steps, train_epochs
+from ensemblelab.display.progress import progress_bar, tell
 from ensemblelab.training.devices import describe
 from ensemblelab.training.footprint import footprint
-from ensemblelab.training.progress import progress_bar, tell
 from ensemblelab.training.step_check import fastest_stepper, undone
 from ensemblelab.training.weights import load_network, write_weights
 from ensemblelab.training.workspace import Workspace, fingerprint, scored_splits

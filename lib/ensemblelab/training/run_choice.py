@@ -12,8 +12,8 @@ from ensemblelab.core.data import Dataset
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.core.profiles import POOL, PROFILES
 from ensemblelab.core.recipes import PAPER_IMAGES, Recipe, Sample
+from ensemblelab.images.datasets import Loader
 from ensemblelab.training.conflicts import stored_records
-from ensemblelab.training.datasets import Loader
 
 FEWEST_STEPS = 4  # in an epoch; a small data set gets smaller batches
 

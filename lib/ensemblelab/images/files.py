@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError
-from ensemblelab.training.progress import progress_bar
+from ensemblelab.display.progress import progress_bar
 
 MOST_BYTES = 4 << 30  # of all the training images, which every worker holds
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff"}

@@ -8,9 +8,9 @@ import pytest
 from PIL import ExifTags, Image
 
 import ensemblelab as el
-from ensemblelab.training import datasets
-from ensemblelab.training.datasets import Loader
-from ensemblelab.training.image_files import format_for, read_images
+from ensemblelab.images import datasets
+from ensemblelab.images.datasets import Loader
+from ensemblelab.images.files import format_for, read_images
 
 MARK = np.zeros((6, 10), bool)
 MARK[1:5, 2], MARK[4, 2:8] = True, True

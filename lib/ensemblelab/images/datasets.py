@@ -15,8 +15,8 @@ import numpy as np
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.data import Dataset, cifar10, download_cifar, standard_splits
 from ensemblelab.core.errors import InputError, listed
-from ensemblelab.training.image_files import check_size, format_for, image_id, read_images
-from ensemblelab.training.images import Part, labelled_files, read_archive, resized
+from ensemblelab.images.files import check_size, format_for, image_id, read_images
+from ensemblelab.images.labelled import Part, labelled_files, read_archive, resized
 
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 HELD_OUT = {"test": (0.2, 10_000), "validation": (0.1, 5_000)}  # a missing split's share of the images, and its limit

@@ -11,7 +11,7 @@ from PIL import Image
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.core.store import open_npz
-from ensemblelab.training.image_files import as_bytes, check_size, entries, images_under, level_range
+from ensemblelab.images.files import as_bytes, check_size, entries, images_under, level_range
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(("val", "valid", "validation"), "validation")

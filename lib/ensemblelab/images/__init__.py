@@ -1,0 +1,1 @@
+"""How image files become pixels, and a folder becomes a data set with splits."""
