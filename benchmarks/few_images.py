@@ -23,7 +23,7 @@ from ensemblelab.core.data import Dataset, cifar10
 from ensemblelab.core.profiles import PROFILES
 from ensemblelab.images.datasets import assembled
 from ensemblelab.images.labelled import Part
-from ensemblelab.training.backbones import Backbone, cached_features
+from ensemblelab.models.backbones import Backbone, cached_features
 from ensemblelab.training.probe_run import Probe, deal_folds, fit_probe
 
 POOL, NEW = 3000, slice(3000, 5000)

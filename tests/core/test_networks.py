@@ -8,7 +8,7 @@ from ensemblelab.core.data import Shape
 from ensemblelab.core.networks import FAMILIES, WideBlock, build
 from ensemblelab.core.profiles import PROFILES
 from ensemblelab.core.recipes import Architecture
-from ensemblelab.training.footprint import footprint
+from ensemblelab.models.footprint import footprint
 
 PAPER = {recipe.name: recipe for recipe in PROFILES["paper"]()}
 

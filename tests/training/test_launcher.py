@@ -10,9 +10,9 @@ from ensemblelab.core.data import as_input
 from ensemblelab.core.profiles import PROFILES
 from ensemblelab.core.recipes import Architecture, Sample
 from ensemblelab.core.resampling import samme
+from ensemblelab.models.weights import load_network
 from ensemblelab.tool.methods import convolution
 from ensemblelab.training.launcher import choose, plan
-from ensemblelab.training.weights import load_network
 from tiny import BRIEF, NIN, RESNET, digits, train_here
 
 DATA, CPU = digits(), torch.device("cpu")

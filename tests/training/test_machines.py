@@ -13,8 +13,8 @@ from ensemblelab.core.data import DeviceData, Shape, epoch_plan, sample_weights
 from ensemblelab.core.profiles import PROFILES
 from ensemblelab.core.recipes import Sample
 from ensemblelab.core.step import Speed, Stepper
+from ensemblelab.models.footprint import gib_needed
 from ensemblelab.training import devices, slurm
-from ensemblelab.training.footprint import gib_needed
 from ensemblelab.training.launcher import plan
 from ensemblelab.training.slurm import Resumable, Slurm
 from ensemblelab.training.workspace import Workspace

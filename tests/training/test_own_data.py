@@ -18,10 +18,10 @@ from ensemblelab.core.data import Dataset, DeviceData, as_input, cifar10, epoch_
 from ensemblelab.core.profiles import PROFILES
 from ensemblelab.core.step import Speed, Stepper
 from ensemblelab.images.datasets import DEBIAN_FASHION, Loader
-from ensemblelab.training.custom import Custom
+from ensemblelab.models.custom import Custom
+from ensemblelab.models.weights import load_network
 from ensemblelab.training.recipe_file import read_recipe_file
 from ensemblelab.training.run_choice import adapted
-from ensemblelab.training.weights import load_network
 from tiny import train_here
 
 DIGITS = load_digits()

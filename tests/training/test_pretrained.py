@@ -19,10 +19,11 @@ from ensemblelab.core.data import as_input
 from ensemblelab.core.profiles import PROFILES
 from ensemblelab.core.recipes import Recipe, Sample, pretrained_backbone
 from ensemblelab.images.datasets import Loader
-from ensemblelab.training import backbones, launcher, probe_run, run_choice
+from ensemblelab.models import backbones
+from ensemblelab.models.weights import load_network
+from ensemblelab.training import launcher, probe_run, run_choice
 from ensemblelab.training.launcher import plan
 from ensemblelab.training.probe_run import deal_folds, fit_probe
-from ensemblelab.training.weights import load_network
 from ensemblelab.training.workspace import Workspace
 from tiny import RESNET, digits, in_this_process, train_here
 

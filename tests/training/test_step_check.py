@@ -14,8 +14,8 @@ from ensemblelab.core.data import DeviceData, epoch_plan, sample_weights
 from ensemblelab.core.profiles import get_recipe
 from ensemblelab.core.recipes import Sample
 from ensemblelab.core.step import Speed, Stepper
+from ensemblelab.models.building import build_any
 from ensemblelab.training import step_check, worker
-from ensemblelab.training.building import build_any
 from ensemblelab.training.step_check import fastest_stepper
 from tiny import BRIEF, NIN, RESNET, digits, needs_gpu, train_here
 

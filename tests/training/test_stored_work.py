@@ -17,9 +17,9 @@ from ensemblelab.core import store
 from ensemblelab.core.data import DeviceData, as_input
 from ensemblelab.core.recipes import Architecture
 from ensemblelab.core.step import Speed
+from ensemblelab.models.weights import load_network, weights_path
 from ensemblelab.training.recipe_file import read_recipe_file
 from ensemblelab.training.run import Run
-from ensemblelab.training.weights import load_network, weights_path
 from ensemblelab.training.worker import train_task
 from ensemblelab.training.workspace import Workspace
 from tiny import BRIEF, RESNET, SETTINGS, digits, train, train_here

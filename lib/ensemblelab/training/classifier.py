@@ -25,8 +25,8 @@ from ensemblelab.core.data import as_input
 from ensemblelab.core.errors import InputError
 from ensemblelab.core.networks import SIZE
 from ensemblelab.images.files import ImageFormat
+from ensemblelab.models.weights import sample_path
 from ensemblelab.training.export import ensemble_module
-from ensemblelab.training.weights import sample_path
 
 if TYPE_CHECKING:
     from ensemblelab.tool.compare.ensemble import Ensemble

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from ensemblelab.core.arrays import Floats
 from ensemblelab.core.errors import InputError, listed
+from ensemblelab.models.weights import load_network
 from ensemblelab.pytorch import EnsembleModule, to_module
-from ensemblelab.training.weights import load_network
 
 if TYPE_CHECKING:
     from ensemblelab.tool.compare.ensemble import Ensemble

@@ -26,9 +26,9 @@ from ensemblelab.core.errors import InputError
 from ensemblelab.core.recipes import Recipe
 from ensemblelab.core.store import member_path
 from ensemblelab.display.progress import tell
+from ensemblelab.models.footprint import footprint, gib_needed, work
+from ensemblelab.models.weights import weights_path
 from ensemblelab.training.devices import MOST_STREAMS, cores, find_devices, spare_gib
-from ensemblelab.training.footprint import footprint, gib_needed, work
-from ensemblelab.training.weights import weights_path
 from ensemblelab.training.worker import Assignment, Failures, Settings, train_task
 from ensemblelab.training.workspace import Workspace, discard
 

@@ -22,8 +22,8 @@ from ensemblelab.core.recipes import Recipe
 from ensemblelab.core.step import Speed
 from ensemblelab.display.progress import duration, progress_bar, tell
 from ensemblelab.images.datasets import first_copies
-from ensemblelab.training.backbones import BATCH, Backbone, cached_features, extract, uncached_images
-from ensemblelab.training.footprint import footprint_of
+from ensemblelab.models.backbones import BATCH, Backbone, cached_features, extract, uncached_images
+from ensemblelab.models.footprint import footprint_of
 from ensemblelab.training.run import store_member
 from ensemblelab.training.workspace import Workspace, scored_splits
 

@@ -19,10 +19,10 @@ from ensemblelab.core.recipes import Recipe
 from ensemblelab.core.step import Speed, place, score
 from ensemblelab.core.train import Diverged, Epoch, Snapshot, member_steps, train_epochs
 from ensemblelab.display.progress import progress_bar, tell
+from ensemblelab.models.footprint import footprint
+from ensemblelab.models.weights import load_network, write_weights
 from ensemblelab.training.devices import describe
-from ensemblelab.training.footprint import footprint
 from ensemblelab.training.step_check import fastest_stepper, undone
-from ensemblelab.training.weights import load_network, write_weights
 from ensemblelab.training.workspace import Workspace, fingerprint, scored_splits
 
 GPU_TIMED_STEPS, CPU_TIMED_STEPS = 30, 2  # to measure a run's pace

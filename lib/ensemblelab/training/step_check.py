@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from ensemblelab.core.data import DeviceData
 from ensemblelab.core.recipes import Recipe
 from ensemblelab.core.step import Speed, Stepper
-from ensemblelab.training.building import build_any
+from ensemblelab.models.building import build_any
 from ensemblelab.training.devices import is_out_of_memory
 
 # Factors on the recipe's rate. They are small so that rounding does not compound, and unequal to expose a frozen rate.

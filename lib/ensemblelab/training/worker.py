@@ -19,8 +19,8 @@ from ensemblelab.core.errors import InputError
 from ensemblelab.core.recipes import Recipe
 from ensemblelab.core.step import Speed, best_speed
 from ensemblelab.display.progress import duration, tell
+from ensemblelab.models.footprint import work
 from ensemblelab.training.devices import describe, find_devices, is_out_of_memory
-from ensemblelab.training.footprint import work
 from ensemblelab.training.probe_run import ProbeRun
 from ensemblelab.training.run import Run, score_from_weights
 from ensemblelab.training.workspace import Workspace

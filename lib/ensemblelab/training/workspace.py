@@ -17,8 +17,8 @@ from ensemblelab.core.files import atomic, remove_scratch
 from ensemblelab.core.profiles import PROFILES
 from ensemblelab.core.recipes import Recipe
 from ensemblelab.core.resampling import samme
+from ensemblelab.models.weights import read_weights, sample_path, weights_path
 from ensemblelab.training.conflicts import OTHER_DATA, Record, find_conflicts, refusal, stored_records
-from ensemblelab.training.weights import read_weights, sample_path, weights_path
 
 CHECKPOINT_VERSION = 1
 SAMPLE_IMAGES = 8

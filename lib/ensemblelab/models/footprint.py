@@ -10,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from ensemblelab.core.data import Shape
 from ensemblelab.core.recipes import Architecture, Recipe
 from ensemblelab.core.step import SCORING_FACTOR
-from ensemblelab.training.building import build_any
+from ensemblelab.models.building import build_any
 
 
 class Footprint(NamedTuple):

@@ -12,7 +12,7 @@ from ensemblelab.core.errors import InputError
 from ensemblelab.core.files import atomic, remove_scratch
 from ensemblelab.core.networks import SIZE
 from ensemblelab.core.recipes import Architecture
-from ensemblelab.training.building import build_any
+from ensemblelab.models.building import build_any
 
 VERSION = 1
 

@@ -7,8 +7,8 @@ from torch import nn
 
 from ensemblelab.core.networks import Normalise, build
 from ensemblelab.core.recipes import Architecture
-from ensemblelab.training.backbones import Backbone
-from ensemblelab.training.custom import custom_network
+from ensemblelab.models.backbones import Backbone
+from ensemblelab.models.custom import custom_network
 
 
 def build_any(

@@ -1,0 +1,1 @@
+"""How a network is built from a recipe, or loaded from its weights."""
