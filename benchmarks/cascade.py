@@ -18,8 +18,8 @@ from torch import Tensor, nn
 from ensemblelab import Ensemble, load_library
 from ensemblelab.core.data import as_input
 from ensemblelab.images.datasets import Loader
+from ensemblelab.serving.export import export
 from ensemblelab.training.devices import describe
-from ensemblelab.training.export import export
 
 
 def fitted_ensembles(folder: Path, flops: dict[str, float], shares: list[float]) -> dict[str, Ensemble]:

@@ -110,9 +110,9 @@ def predict_images(folder: Path, arguments: Namespace) -> None:
     require("train", "torch", "PIL")
     import numpy as np
 
+    from ensemblelab.serving.classifier import ImageClassifier
     from ensemblelab.tool.compare.outputs import PREDICTIONS, check_output
     from ensemblelab.tool.scores.problem import Problem, Rows
-    from ensemblelab.training.classifier import ImageClassifier
     from ensemblelab.training.devices import find_devices
 
     out = arguments.out
@@ -134,8 +134,8 @@ def predict_images(folder: Path, arguments: Namespace) -> None:
 
 def run_export(arguments: Namespace) -> None:
     require("export", "torch", "PIL", "onnx", "onnxscript", "onnxruntime")
+    from ensemblelab.serving.classifier import ImageClassifier
     from ensemblelab.tool.compare.outputs import ONNX, check_output
-    from ensemblelab.training.classifier import ImageClassifier
 
     folder, out = arguments.library, arguments.out
     check_output(out, ONNX, library_files(folder, arguments), arguments.replace)

@@ -19,7 +19,7 @@ from ensemblelab.pytorch.to_logits import ToLogits
 from ensemblelab.pytorch.user_modules import Models, by_name, device_of, required_inputs, set_mode
 from ensemblelab.tool.methods.other_predictors import Stages, Subset
 
-if TYPE_CHECKING:  # `training.export` comes here, and imports without pandas or scikit-learn
+if TYPE_CHECKING:  # `serving.export` comes here, and imports without pandas or scikit-learn
     from ensemblelab.tool.compare.ensemble import Ensemble
 
 QUORUMS = {"majority": 0.5, "unanimity": 1 - 1e-6}  # the share of the vote that a winner must exceed

@@ -1,1 +1,1 @@
-"""Many runs at once, on any images and machines: the launcher, its workspace, backbones and export."""
+"""How many runs are managed: choosing them, launching them, and keeping their checkpoints."""

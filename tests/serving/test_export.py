@@ -10,8 +10,8 @@ import ensemblelab as el
 from ensemblelab.core.errors import InputError
 from ensemblelab.models.weights import load_network, weights_path
 from ensemblelab.pytorch import collect
+from ensemblelab.serving.export import export
 from ensemblelab.training import worker
-from ensemblelab.training.export import export
 from ensemblelab.training.workspace import Workspace
 from tiny import NIN, RESNET, SETTINGS, digits
 

@@ -16,7 +16,8 @@ from scipy.stats import binomtest
 import ensemblelab as el
 from ensemblelab.cli import main
 from ensemblelab.pytorch.modules import CascadeModule
-from ensemblelab.training import classifier, launcher
+from ensemblelab.serving import classifier
+from ensemblelab.training import launcher
 from tiny import digits, in_this_process
 
 timm = pytest.importorskip("timm")

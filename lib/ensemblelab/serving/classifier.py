@@ -26,7 +26,7 @@ from ensemblelab.core.errors import InputError
 from ensemblelab.core.networks import SIZE
 from ensemblelab.images.files import ImageFormat
 from ensemblelab.models.weights import sample_path
-from ensemblelab.training.export import ensemble_module
+from ensemblelab.serving.export import ensemble_module
 
 if TYPE_CHECKING:
     from ensemblelab.tool.compare.ensemble import Ensemble

@@ -1,0 +1,1 @@
+"""How a trained library classifies new photos, and becomes one file."""
