@@ -96,9 +96,12 @@ class LabelCheck:
         """Tell whether a regression member follows the labels, but on another scale or with the other sign."""
         # A few wild predictions or labels say nothing about the scale of the rest.
         labels, own = (v.clip(*np.quantile(v, [0.01, 0.99])) for v in (self.ideal[:, 0], predictions[self.rows]))
+        if own.std() < min(0.01 * labels.std(), 0.002 * abs(own.mean())):
+            return False  # a nearly constant member has no scale, whichever way its last digits lean
         by_rank = standardised(pd.DataFrame({"labels": labels, "own": own}).rank().to_numpy()).prod(1)
         if not self.truth.is_decisive(by_rank, FALSE_PROOF):
-            return self.truth.is_decisive(-by_rank)
+            is_faint = own.std() < 0.01 * labels.std() and by_rank.mean() > -0.5  # as a network that has died is
+            return not is_faint and self.truth.is_decisive(-by_rank)
 
         # The logarithms of small counts are not far from the counts, so they get a test of their own.
         if labels.min() >= 0:
