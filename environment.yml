@@ -8,6 +8,8 @@ dependencies:
   - pip
   - hatchling>=1.27
   - editables
+  - array-api-compat>=1.12
+  - charset-normalizer>=3.4
   - ipykernel>=6.29
   - jinja2>=3.1
   - joblib>=1.4
@@ -21,6 +23,7 @@ dependencies:
   - numpy>=2.2
   - pandas>=2.2.2
   - papermill>=2.6
+  - platformdirs>=4.2
   - pyarrow>=17
   - pydantic>=2.7
   - safetensors>=0.4
@@ -31,15 +34,17 @@ dependencies:
   - tqdm>=4.66
   # train
   - filelock>=3.15
-  - pillow>=10.1
+  - imagehash>=4.3
+  - pillow>=11.3
+  - pillow-heif>=1.1
   - pytorch>=2.11
-  - submitit>=1.5
-  - timm>=1.0.15
+  - submitit>=1.5.4
+  - timm>=1.0.32
   - torchvision>=0.26
   # export
   - onnx>=1.18
   - onnxruntime>=1.22
-  - onnxscript>=0.7.1
+  - onnxscript>=0.7.2
   # lab
   - jupyterlab>=4.2
   # test
