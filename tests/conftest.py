@@ -30,6 +30,12 @@ def cifar_root(tmp_path_factory):
     return root
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """Keeps the digests of what the tests write out of the user's cache folder."""
+    monkeypatch.setattr("ensemblelab.tool.compare.output.RECORDS", tmp_path_factory.getbasetemp() / "written")
+
+
 @pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     """Runs a command in an empty folder, checks its exit status, and returns what it printed."""
