@@ -180,3 +180,17 @@ def test_every_thread_may_compile_many_kinds_of_block(monkeypatch):
         list(pool.map(lambda width: compiled(torch.nn.Linear(width, 1), torch.ones(width)), range(2, 12)))
     torch.compiler.reset()
     assert len(graphs) == 10  # torch's own limit is 8
+
+
+def test_cudnn_searches_only_in_the_precision_that_will_train(monkeypatch):
+    searching = {}
+
+    def noting_trial(stepper, *_, **__):
+        searching[stepper.speed.bf16] = torch.backends.cudnn.benchmark
+        return {}
+
+    monkeypatch.setattr(step_check, "trial", noting_trial)
+    monkeypatch.setattr(Stepper, "_warm_up", lambda _: None)  # emulated bf16 is slow
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    step_check.EagerReference(RESNET, DeviceData(digits(), torch.device("cpu")), [None], bf16=True)
+    assert searching == {False: False, True: True}

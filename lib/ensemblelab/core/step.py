@@ -143,6 +143,8 @@ class Stepper:
         with self._own_randomness(), warnings.catch_warnings():
             # On a GPU, Adam warns that a step which could be captured is not.
             warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
+            # The compiler advises TensorFloat32 for the last layer, which is in float32 on purpose.
+            warnings.filterwarnings("ignore", "TensorFloat32 tensor cores")
             self._warm_up()
 
     def begin_epoch(self, plan: NDArray[np.int64], rates: NDArray[np.float64], scale: float = 1.0) -> None:

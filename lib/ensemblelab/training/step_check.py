@@ -4,7 +4,7 @@ import gc
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -91,7 +91,10 @@ class EagerReference:
 
     def __init__(self, recipe: Recipe, data: DeviceData, plan: NDArray[np.int64], bf16: bool) -> None:
         self.plan = plan
-        self.exact = trial(Stepper(recipe, data, len(plan), Speed(), build_without_dropout), plan)
+        # cuDNN's search for the fastest kernels takes long, so it is left out for a precision that will not train. It
+        # must stay on for the run's own precision, since cuDNN keeps its first choice for a shape, searched or not.
+        with torch.backends.cudnn.flags(enabled=True, benchmark=False) if bf16 else nullcontext():
+            self.exact = trial(Stepper(recipe, data, len(plan), Speed(), build_without_dropout), plan)
         rounded = trial(Stepper(recipe, data, len(plan), Speed(bf16), build_without_dropout), plan, seed=1)
         self.allowed = {}
         for (kind, name), exact in self.exact.items():
