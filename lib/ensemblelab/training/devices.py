@@ -19,7 +19,16 @@ def has_gpu() -> bool:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the cores that this process may use, within its affinity and its container's quota."""
+    from joblib import cpu_count  # training on a GPU does without it
+
+    return int(cpu_count())
+
+
+def threads_each(processes: int) -> int:
+    """Share the cores among processes, none of which gets more threads than OMP_NUM_THREADS allows."""
+    share, allowed = cores() // processes, os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(share, int(allowed)) if allowed.isdecimal() else share)
 
 
 def find_devices(wanted: str = "") -> list[str]:

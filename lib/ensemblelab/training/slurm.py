@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import submitit
+
 from ensemblelab.core.errors import InputError
 from ensemblelab.training.devices import find_devices
 from ensemblelab.training.worker import Assignment, Failures, Settings, train_task
@@ -15,17 +17,12 @@ from ensemblelab.training.workspace import Workspace
 QUEUE_SECONDS = 10  # between two looks at the queue
 
 
-class Resumable:
-    """submitit calls `checkpoint` on pre-emption or at the time limit, and requeues the job with what it returns."""
+class Resumable(submitit.helpers.Checkpointable):
+    """A job that is requeued on pre-emption or at its time limit, and then resumes from the run's own checkpoint."""
 
     def __call__(self, task: Assignment, workspace: Workspace, settings: Settings) -> Failures:
         find_devices(settings.device)  # a job that was promised a GPU and has none must fail, for Slurm too
         return train_task(task, workspace, settings) if time.time() < settings.deadline else {}
-
-    def checkpoint(self, *arguments: Any) -> Any:
-        from submitit.helpers import DelayedSubmission
-
-        return DelayedSubmission(self, *arguments)  # the same call: it resumes from the run's own checkpoint
 
 
 @dataclass(frozen=True)
@@ -56,8 +53,6 @@ class Slurm:
 
     def run(self, tasks: Sequence[Assignment], workspace: Workspace, settings: Settings) -> Failures:
         """Submit one job for each task, and wait for them all."""
-        import submitit
-
         workspace = replace(workspace, folder=workspace.folder.resolve())
         settings = replace(
             settings, data=settings.data.resolve(), threads=self.cpus, device="cuda" if self.gpus else "cpu"
@@ -93,16 +88,20 @@ def is_queued(array: str) -> bool:
     return bool(queue.stdout.strip())
 
 
-def wait_for(array: str, jobs: Sequence[Any]) -> None:
-    """Wait until the jobs are done, or have left the queue.
+def has_result(job: Any) -> bool:
+    """Tell whether a job has left a result or an error. submitit's `done` alone is true of a suspended job too."""
+    return bool(job.done() and job.paths.result_pickle.exists())
 
-    submitit learns of a job's death only from sacct, which a cluster without accounting lacks. The array must be absent
-    twice in a row, so that a shared file system has time to show the results.
+
+def wait_for(array: str, jobs: Sequence[Any]) -> None:
+    """Wait until the jobs have their results, or have left the queue.
+
+    The array must be absent twice in a row, so that a shared file system has time to show the results.
     """
     absences = 0
     while absences < 2:
         for _ in range(QUEUE_SECONDS):
-            if all(job.done() for job in jobs):
+            if all(has_result(job) for job in jobs):
                 return
             time.sleep(1)
         absences = 0 if is_queued(array) else absences + 1
@@ -111,7 +110,7 @@ def wait_for(array: str, jobs: Sequence[Any]) -> None:
 def outcome(task: Assignment, job: Any) -> Failures:
     """Return the failures that a job reports, or all its runs if the job itself failed."""
     cause = " (it ended without a result)"
-    if job.done():
+    if has_result(job):
         try:
             return dict(job.result())
         except RuntimeError as error:
