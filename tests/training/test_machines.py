@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from ensemblelab.core.step import Speed, Stepper
 from ensemblelab.models.footprint import gib_needed
 from ensemblelab.training import devices, slurm
 from ensemblelab.training.launcher import plan
+from ensemblelab.training.run import Run
 from ensemblelab.training.slurm import Resumable, Slurm
 from ensemblelab.training.workspace import Workspace
 from tiny import NIN, RESNET, SETTINGS, digits, train, train_here
@@ -64,6 +66,8 @@ def test_the_meta_device_would_notice(meta, monkeypatch):
 
 def test_nothing_calls_cuda_on_another_device(tmp_path, monkeypatch):
     """On a Mac, even torch.cuda.stream(None) asks MPS for a current_device that it does not have."""
+    import_module("torch._dynamo")  # before the patch, or the compiler would keep the patched functions for later tests
+
     for name in "stream", "Stream", "set_device", "synchronize", "empty_cache", "current_device":
         monkeypatch.setattr(torch.cuda, name, lambda *_, name=name: pytest.fail(f"torch.cuda.{name} was called"))
     assert train_here(tmp_path, PAIR) == {}
@@ -116,6 +120,40 @@ def test_a_run_that_is_out_of_memory_is_retried_alone(tmp_path, monkeypatch):
     assert el.load_library(tmp_path).names == ["resnet", "nin"]
 
 
+def test_a_rehearsal_meets_every_shape_that_training_scores_and_changes_nothing(tmp_path):
+    def shapes_scored(action):
+        shapes = set()
+        network = run.stepper.network
+        with network.register_forward_pre_hook(lambda _, inputs: shapes.add(inputs[0].shape)):
+            action()
+        return shapes
+
+    recipe = replace(PAIR[0], epochs=2, scales=(0.5, 1.0))
+    run = Run(
+        recipe, DeviceData(DATA, torch.device("cpu")), Workspace.create(tmp_path, "tiny", [recipe], DATA), Speed()
+    )
+    before = [tensor.clone() for tensor in run.stepper.tensors()]
+    rehearsed = shapes_scored(run.rehearse)
+    assert all(map(torch.equal, before, run.stepper.tensors())) and not list(tmp_path.rglob("members/*"))
+    assert len(rehearsed) > 2 and shapes_scored(run.train) == rehearsed
+
+
+def test_the_forecast_waits_for_the_second_epoch(tmp_path):
+    recipe, epochs_done = replace(PAIR[0], epochs=4), []
+    run = Run(
+        recipe, DeviceData(DATA, torch.device("cpu")), Workspace.create(tmp_path, "tiny", [recipe], DATA), Speed()
+    )
+    run.train(forecast=lambda run: epochs_done.append(len(run.curve)))
+    assert epochs_done == [2]
+
+
+@pytest.mark.parametrize(("allowed", "processes", "threads"), [("", 2, 4), ("3", 2, 3), ("3", 4, 2), ("", 16, 1)])
+def test_processes_share_the_cores_within_the_users_limit(monkeypatch, allowed, processes, threads):
+    monkeypatch.setattr(devices, "cores", lambda: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", allowed)
+    assert devices.threads_each(processes) == threads
+
+
 def test_waves_follow_each_networks_need():
     recipes = [*PROFILES["modern"](), *PROFILES["paper"]()]
     needs = {recipe.name: gib_needed(recipe, Shape()) for recipe in recipes}
@@ -139,14 +177,19 @@ def test_the_sbatch_script_has_the_users_options_and_no_wckey():
     assert not any(word in line for line in lines for word in ("wckey", "gpus-per-node", "cpus-per-task=4"))
 
 
+@pytest.mark.parametrize(
+    "sacct",
+    ["echo 'Slurm accounting storage is disabled' >&2; false", "echo 'JobID|State|NodeList'; echo '7|SUSPENDED|a'"],
+    ids=["no accounting", "suspended"],
+)
 @pytest.mark.parametrize("gone", ["true", "echo 'Invalid job id specified' >&2; false"], ids=["empty", "forgotten"])
-def test_a_job_that_dies_without_accounting_ends_the_wait(tmp_path, monkeypatch, gone):
+def test_the_wait_for_a_job_without_a_result_ends_when_it_leaves_the_queue(tmp_path, monkeypatch, gone, sacct):
     """The queue shows the job, then does not answer twice, and then has lost it."""
     looks = tmp_path / "looks"
     scripts = {
         "sbatch": "echo Submitted batch job 7",
         "srun": "true",
-        "sacct": "echo 'Slurm accounting storage is disabled' >&2; false",
+        "sacct": sacct,
         "squeue": f"echo >> {looks}; case $(($(wc -l < {looks}))) in 1) echo 7;; 2|3) false;; *) {gone};; esac",
     }
     for name, script in scripts.items():

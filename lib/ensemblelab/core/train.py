@@ -107,7 +107,6 @@ def train_epochs(
     steps = steps_per_epoch(recipe, weights)
     rates = recipe.rate * recipe.schedule.factors(recipe.epochs * steps).reshape(recipe.epochs, steps)
     due = member_steps(recipe, steps)
-    validation_labels = data.labels[data.source.splits["validation"]]
 
     for epoch in range(first_epoch, recipe.epochs):
         start = time.perf_counter()
@@ -123,17 +122,27 @@ def train_epochs(
             stepper.step()
             for name, due_step in due.items():
                 if due_step == epoch * steps + step:
-                    logits = {split: stepper.logits(split) for split in splits}
-                    state = {key: value.clone() for key, value in stepper.network.state_dict().items()}
-                    snapshots.append(Snapshot(name, epoch + step / steps, stepper.total_loss / step, logits, state))
+                    snapshots.append(take_snapshot(stepper, name, epoch + step / steps, step, splits))
 
-        validation_logits = stepper.logits("validation", recipe.scale(epoch))
+        validation_loss, accuracy = validate(stepper, recipe.scale(epoch))
         training_loss = stepper.total_loss.item() / steps
-        validation_loss = F.cross_entropy(validation_logits, validation_labels).item()
         if not math.isfinite(training_loss + validation_loss):
             raise Diverged(f"the loss is not finite in epoch {epoch + 1}")
-        accuracy = (validation_logits.argmax(1) == validation_labels).sum().item() / len(validation_labels)
         yield Epoch(training_loss, validation_loss, accuracy, time.perf_counter() - start), snapshots
+
+
+def take_snapshot(stepper: Stepper, name: str, epochs: float, step: int, splits: tuple[str, ...]) -> Snapshot:
+    """Score and copy the network after this step of an epoch."""
+    logits = {split: stepper.logits(split) for split in splits}
+    state = {key: value.clone() for key, value in stepper.network.state_dict().items()}
+    return Snapshot(name, epochs, stepper.total_loss / step, logits, state)
+
+
+def validate(stepper: Stepper, scale: float) -> tuple[float, float]:
+    """Return the loss and the accuracy on the validation images, at this scale."""
+    logits, data = stepper.logits("validation", scale), stepper.data
+    labels = data.labels[data.source.splits["validation"]]
+    return F.cross_entropy(logits, labels).item(), (logits.argmax(1) == labels).sum().item() / len(labels)
 
 
 def member_steps(recipe: Recipe, steps: int) -> dict[str, int]:

@@ -17,7 +17,7 @@ from ensemblelab.core import store
 from ensemblelab.core.data import DeviceData, epoch_plan
 from ensemblelab.core.recipes import Recipe
 from ensemblelab.core.step import Speed, place, score
-from ensemblelab.core.train import Diverged, Epoch, Snapshot, member_steps, train_epochs
+from ensemblelab.core.train import Diverged, Epoch, Snapshot, member_steps, take_snapshot, train_epochs, validate
 from ensemblelab.display.progress import progress_bar, tell
 from ensemblelab.models.footprint import footprint
 from ensemblelab.models.weights import load_network, write_weights
@@ -59,6 +59,21 @@ class Run:
         for tensor, array in zip(self.stepper.tensors(), arrays, strict=True):
             tensor.copy_(torch.from_numpy(array))
 
+    def rehearse(self) -> None:
+        """Score and copy once in every shape that training will, and keep nothing.
+
+        While other runs replay their graphs, a run has been seen to stall for minutes at whatever it does for the first
+        time, probably in loading a kernel or allocating memory. Call this after the last capture on the device, since a
+        capture frees all the cached memory.
+        """
+        for scale in set(self.recipe.scales):
+            validate(self.stepper, scale)
+        snapshot = take_snapshot(self.stepper, self.recipe.name, 0, 1, self.splits)
+        for logits in snapshot.logits.values():
+            as_stored(torch.zeros_like(logits), snapshot.name)  # an untrained network's own logits may overflow
+        for tensor in *snapshot.weights.values(), *self.stepper.tensors():
+            tensor.cpu()
+
     def train(
         self,
         deadline: float = math.inf,
@@ -78,7 +93,7 @@ class Run:
                 done, accuracy = len(self.curve), epoch.validation_accuracy
                 bar.set_postfix_str(f"loss {epoch.training_loss:.3f}, validation {accuracy:.4f}", refresh=False)
                 bar.update()
-                if forecast and done == first_epoch + 1:
+                if forecast and done == first_epoch + 2 < epochs:  # the first epoch pays for whatever is done only once
                     forecast(self)
                 if bar.disable and done % math.ceil(epochs / LOG_LINES) == 0:
                     tell(f"{name}: epoch {done} of {epochs}, validation accuracy {accuracy:.4f}")
