@@ -181,3 +181,70 @@ def test_compare_asks_about_test_scores_as_predict_does(fault):
     with pytest.raises(InputError, match=r"scores of b .*--trust b"):
         compare(scores, y, test_scores=test, **given)
     assert compare(scores, y, test_scores=test, trust=["b"], **given).test_examples == 300
+
+
+def trio(seed, rows=1000, classes=2):
+    random = np.random.default_rng(seed)
+    y = random.integers(classes, size=rows)
+    shared = random.normal(size=(rows, classes)) + 3 * np.eye(classes)[y]
+    scores = {name: softmax(shared + 0.7 * random.normal(size=(rows, classes)), 1) for name in "abc"}
+    return {name: p[:, 1] if classes == 2 else p for name, p in scores.items()}, y
+
+
+DEPARTURES = {
+    "flipped": (2, lambda p: 1 - p),
+    "shuffled": (2, lambda p: np.roll(p, 1)),
+    "a second sigmoid": (2, expit),
+    "classes rotated": (5, lambda p: np.roll(p, 1, 1)),
+    "rows shuffled": (5, lambda p: np.roll(p, 1, 0)),
+    "a second softmax": (5, lambda p: softmax(p, 1)),
+}
+
+
+@pytest.mark.parametrize("rows", [30, 1000])
+@pytest.mark.parametrize(("classes", "spoil"), DEPARTURES.values(), ids=DEPARTURES)
+def test_the_member_that_has_left_the_others_is_named(classes, spoil, rows, tmp_path):
+    Ensemble.fit(*trio(0, classes=classes), "average-logits").save(tmp_path / "e.json")
+    ensemble, (new, _) = Ensemble.load(tmp_path / "e.json"), trio(1, rows, classes)
+    ensemble.predict(new)
+    with pytest.raises(InputError, match=r"scores of b no longer agree.*--trust b"):
+        ensemble.predict(new | {"b": spoil(new["b"])})
+    assert len(ensemble.predict(new | {"b": spoil(new["b"])}, trust=["b"])) == rows
+
+
+def test_a_flip_is_found_in_a_batch_of_one_class():
+    ensemble, (new, y) = Ensemble.fit(*trio(0), "average-logits"), trio(1, 40)
+    new = {name: p[y == 1] for name, p in new.items()}
+    ensemble.predict(new)
+    with pytest.raises(InputError, match="--trust a"):
+        ensemble.predict(new | {"a": 1 - new["a"]})
+
+
+@pytest.mark.parametrize("rows", [1, 3, 15])
+@pytest.mark.parametrize("spoil", [np.log1p, np.negative, np.zeros_like, lambda p: 10 * p, lambda p: p / 1000])
+def test_a_few_prices_on_another_scale_are_proof(spoil, rows):
+    new, _ = prices(1, rows)
+    with pytest.raises(InputError, match="--trust b"):
+        fitted(prices).predict(new | {"b": spoil(new["b"])})
+
+
+def test_one_price_of_12_is_found_among_many_and_in_every_member():
+    new, _ = prices(1, 5000)
+    new["b"][4321] = 12
+    with pytest.raises(InputError, match=r"scores of b .* 12 at .*4,?32[12]"):
+        fitted(prices).predict(new)
+    with pytest.raises(InputError, match="another scale"):
+        fitted(prices).predict({"a": [12.1], "b": [11.9]})
+
+
+def test_a_trend_that_a_tree_cannot_follow_passes():
+    (scores, y), (new, _) = prices(0), prices(1, 30)
+    later = {"a": np.full(30, scores["a"].max()), "b": 1.2 * scores["b"].max() + new["b"] / 10}
+    assert len(Ensemble.fit(scores, y, "average").predict(later)) == 30
+
+
+def test_real_networks_pass_on_damaged_images():
+    library = load_library(shipped="short")
+    ensemble, shifted = Ensemble.fit(library, method="average-logits"), library.logits("shifted")
+    for rows in np.arange(len(shifted)).reshape(10, -1):
+        assert len(ensemble.predict(dict(zip(library.names, shifted[rows].swapaxes(0, 1), strict=True)))) == len(rows)

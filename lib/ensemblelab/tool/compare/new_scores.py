@@ -1,25 +1,31 @@
-"""Whether new scores are like those that an ensemble was fitted on. Only gross differences count: data do drift."""
+"""The one check of new scores: is each member as it was in the fit, alone and beside the others?
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+Only gross differences count, since data do drift. A change that all the members share passes, unless it takes them
+beyond anything that they could give.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ensemblelab.core.arrays import Array, Floats, subsample
-from ensemblelab.core.errors import InputError
+from ensemblelab.core.errors import InputError, listed
+from ensemblelab.tool.compare.agreement import Peer, closest, log_ratios
 from ensemblelab.tool.compare.diagnostics import trust_flag
 from ensemblelab.tool.readers.alignment import FILLS
 from ensemblelab.tool.scores.problem import Problem
 
-FEWEST_ROWS = 20  # fewer may be odd by chance
-MOST_ROWS = 1000  # enough to measure a member with many columns
-MOST_SCORES = 200_000  # a member with few gets more rows, so that its extremes include those of a rare class
+FEWEST_ROWS = 20  # the percentiles of fewer may be odd by chance
+MOST_ROWS = 1000  # enough to measure a member
+MOST_SCORES = 200_000  # in the fit, a member with few columns gets more rows, so that its extremes include a rare class
 FACTOR = 2.3  # less than summing three folds does to scores, and more than ordinary drift does
-BESIDE_PEERS = 1.5  # the same for two folds, which can be told from drift only if other members stay put
+UNHEARD_OF = 1000  # times beyond a member's extremes, which no drift explains
 OUTSIDE = 0.1  # the share of odd rows that an unusual choice of examples cannot explain
 CERTAIN = 1e-6  # a probability this close to 0 or 1 was saved as 0 or 1
 SELDOM = 0.25  # a member that was certain more often, as a tree is, may well be so on a whole batch of easy rows
 RARELY = 0.02  # rounding alone makes a member certain this often
+SOFTENING = 0.003  # added to a probability, so that members need not agree on how small a tiny one is
 
 
 @dataclass(frozen=True)
@@ -31,15 +37,19 @@ class ScoreRange:
     high: float
     highest: float
     blank: float  # the share of rows that were a vote, or a filler such as 0
+    # Ensembles before version 5 lack the rest, and so do members that are not in use.
+    means: tuple[float, ...] = ()  # of each column of its `comparable` scores
+    deviation: float = 1.0  # about those means
+    peers: tuple[Peer, ...] = ()
 
     @classmethod
     def of(cls, numbers: Floats, is_blank: Array) -> "ScoreRange":
         lowest, low, high, highest = np.quantile(numbers, [0, 0.1, 0.9, 1]).tolist()
         return cls(lowest, low, high, highest, float(is_blank.mean()))
 
-    def exceeds(self, other: "ScoreRange", factor: float) -> bool:
+    def exceeds(self, other: "ScoreRange") -> bool:
         """Tell whether these scores look like a multiple of the others. A trend would leave their width alone."""
-        return self.size > factor * other.size and self.width > factor * other.width
+        return self.size > FACTOR * other.size and self.width > FACTOR * other.width
 
     @property
     def size(self) -> float:
@@ -53,10 +63,9 @@ class ScoreRange:
         return f"mostly between {self.low:.4g} and {self.high:.4g}"
 
 
-def saved_scores(problem: Problem, member: int) -> tuple[Floats, Array]:
-    """Return a sample of a member's scores, (rows, columns), on the scale of its file, and which rows are blank."""
-    task, scores = problem.schema.task, problem.scores[:, member]
-    scores = scores[subsample(len(scores), max(MOST_ROWS, MOST_SCORES // scores[0].size))]
+def saved_scores(problem: Problem, member: int, rows: Array | slice) -> tuple[Floats, Array]:
+    """Return a member's scores, (rows, columns), on the scale of its file, and which rows are blank."""
+    task, scores = problem.schema.task, problem.scores[rows, member]
     if task.numeric:
         return scores[:, None], np.isin(scores, FILLS)
     probabilities = task.output(scores)
@@ -70,8 +79,116 @@ def saved_scores(problem: Problem, member: int) -> tuple[Floats, Array]:
     return probabilities[:, 1:] if task.exclusive else probabilities, is_blank
 
 
-def score_ranges(problem: Problem) -> list[ScoreRange]:
-    return [ScoreRange.of(*saved_scores(problem, member)) for member in range(len(problem.schema.members))]
+def comparable(problem: Problem, member: int, rows: Array | slice, fitted: ScoreRange) -> Floats:
+    """Return a member's scores, (rows, columns), without the extremes on which honest members differ."""
+    output = problem.schema.task.output(problem.scores[rows, member]).astype(np.float64)
+    if problem.schema.task.numeric:  # where a line goes on beyond the fit's range, a tree cannot follow
+        return output.clip(fitted.lowest, fitted.highest)[:, None]
+    return np.asarray(np.log((output + SOFTENING) / (1 - output + SOFTENING)))
+
+
+def score_ranges(problem: Problem, needed: Array | None = None) -> list[ScoreRange]:
+    """Describe each member's scores, and how those in use agree with each other. `needed` is a mask of those."""
+    scores, everyone = problem.scores, np.arange(len(problem.schema.members))
+    rows = subsample(len(scores), max(MOST_ROWS, MOST_SCORES // scores[0, 0].size))
+    ranges = [ScoreRange.of(*saved_scores(problem, member, rows)) for member in everyone]
+
+    used, rows = (everyone if needed is None else everyone[needed]).tolist(), subsample(len(scores), MOST_ROWS)
+    if len(used) < 2 or len(scores) < FEWEST_ROWS:
+        return ranges
+    values = np.array([comparable(problem, member, rows, ranges[member]) for member in used])
+    means = values.mean(1, keepdims=True)
+    deviations = (values - means).std((1, 2), keepdims=True)
+    deviations[deviations <= CERTAIN * np.abs(means).max()] = np.inf  # a constant member agrees with none
+    standard = (values - means) / deviations
+    for at, neighbours in enumerate(closest(standard)):
+        member, peers = used[at], []
+        own, size = scores[:, member], ranges[member].size
+        for other in neighbours:
+            ratios = log_ratios(own, scores[:, used[other]], size) if problem.schema.task.numeric else None
+            peers.append(Peer.of(used[other], standard[at], standard[other], ratios))
+        if peers:
+            centre, deviation = tuple(means[at, 0].tolist()), deviations[at].item()
+            ranges[member] = replace(ranges[member], means=centre, deviation=deviation, peers=tuple(peers))
+    return ranges
+
+
+def check_new_scores(problem: Problem, ranges: Sequence[ScoreRange], members: Sequence[int]) -> None:
+    """Ask about the first of these members whose new scores look spoilt."""
+    fitted, rows = {member: ranges[member] for member in members}, subsample(len(problem.scores), MOST_ROWS)
+    for find in beyond_their_reach, unlike_themselves, apart_from_peers:
+        for member, change in find(problem, fitted, rows):
+            name = problem.schema.names[member]
+            raise InputError(
+                f"The new scores of {name} {change}. That is unlike those of the fit, which were {fitted[member]}. "
+                f"Correct them or, if they are right, pass {trust_flag(name)}."
+            )
+
+
+Faults = Iterator[tuple[int, str]]  # a member, and what has become of its scores
+
+
+def beyond_their_reach(problem: Problem, fitted: Mapping[int, ScoreRange], rows: Array | slice) -> Faults:
+    """Find regressors with even one prediction that is far larger, or far smaller, than any in the fit."""
+    if not problem.schema.task.numeric:
+        return
+    largest = max((max(-old.lowest, old.highest) for old in fitted.values()), default=0)
+    most = UNHEARD_OF * largest or np.inf  # members that only gave zeros have no scale
+    for member, old in fitted.items():
+        sizes = np.abs(problem.scores[:, member])
+        keeps_off_zero = (
+            old.lowest > old.low / 10 > 0
+        )  # as prices do; other members may come as near to it as they like
+        least = old.lowest / UNHEARD_OF if keeps_off_zero else 0
+        is_beyond = (sizes > most) | ((sizes < least) & (sizes > 0))  # a prediction may have been clipped to 0
+        if is_beyond.any():
+            row = int(is_beyond.argmax())
+            yield member, f"are on another scale, with {problem.scores[row, member]:.4g} at {problem.rows.place(row)}"
+
+
+def unlike_themselves(problem: Problem, fitted: Mapping[int, ScoreRange], rows: Array | slice) -> Faults:
+    """Find members whose scores, taken together, look summed over folds, unfilled, or turned into votes."""
+    if len(problem.scores) < FEWEST_ROWS:
+        return
+    saved = {member: saved_scores(problem, member, rows) for member in fitted}
+    new_ranges = {member: ScoreRange.of(*saved[member]) for member in fitted}
+    # A forest may give 0 to a whole batch of clear negatives, but then the other members hardly vary either.
+    are_narrow = [2 * new.width < fitted[m].width for m, new in new_ranges.items() if new.lowest < new.highest]
+    rows_are_alike = bool(are_narrow) and all(are_narrow)
+    for member, new in new_ranges.items():
+        old, (numbers, _) = fitted[member], saved[member]
+        are_probabilities = problem.schema.members[member].kind not in ("logits", "values")
+        if is_blanked(old, new) and not rows_are_alike:
+            yield member, "are all zeros, fillers or hard votes"
+        elif is_partly_unfilled(old, numbers, are_probabilities):
+            yield member, "are zeros or fillers in many rows, as if those were never filled"
+        elif is_rescaled(old, new, numbers, are_probabilities):
+            yield member, f"are on another scale, {new}, as when folds are summed or a logarithm is not undone"
+
+
+def apart_from_peers(problem: Problem, fitted: Mapping[int, ScoreRange], rows: Array | slice) -> Faults:
+    """Find members that have left most of their peers. Of two that have parted, the one that moved comes first."""
+    standard = {
+        member: (comparable(problem, member, rows, old) - old.means) / old.deviation
+        for member, old in fitted.items()
+        if old.peers
+    }
+    scores, found = problem.scores[rows], []
+    for member, own in standard.items():
+        peers = [peer for peer in fitted[member].peers if peer.member in standard]
+        left = [
+            peer
+            for peer in peers
+            if peer.disagrees(own, standard[peer.member])
+            or peer.is_out_of_scale(scores[:, member], scores[:, peer.member], fitted[member].size)
+        ]
+        if 2 * len(left) > len(peers):
+            others = listed(problem.schema.names[peer.member] for peer in left)
+            causes = "on another scale, flipped, in another order of rows, or with a second sigmoid or softmax"
+            moved = abs(np.square(own).mean() - 1)
+            found.append((moved, member, f"no longer agree with those of {others}, as if they were {causes}"))
+    for _, member, change in sorted(found, reverse=True):
+        yield member, change
 
 
 def are_many(rows: Array | np.bool_) -> bool:
@@ -97,54 +214,7 @@ def is_partly_unfilled(fitted: ScoreRange, numbers: Floats, are_probabilities: b
 def is_rescaled(fitted: ScoreRange, new: ScoreRange, numbers: Floats, are_probabilities: bool) -> bool:
     """Tell whether the scores were multiplied by something, and have left the range of the fit."""
     if are_probabilities:  # they shrink and grow with a class's share, but then keep their extremes
-        return new.exceeds(fitted, FACTOR) and new.highest > FACTOR * fitted.highest
+        return new.exceeds(fitted) and new.highest > FACTOR * fitted.highest
     changed_sign = fitted.lowest > 0 > new.highest
     is_outside = ((numbers < fitted.lowest) | (numbers > fitted.highest)).any(1)
-    return (new.exceeds(fitted, FACTOR) or fitted.exceeds(new, FACTOR) or changed_sign) and are_many(is_outside)
-
-
-def leaves_its_peers(member: int, ranges: Sequence[ScoreRange], new: ScoreRange, numbers: Mapping[int, Floats]) -> bool:
-    """Tell whether a regressor grew or shrank, row for row, beside the others. A long tail hides that in a range."""
-    fitted = ranges[member]
-    grew = new.exceeds(fitted, BESIDE_PEERS)
-    shrank = fitted.exceeds(new, FACTOR) and fitted.low > 0  # near zero, a ratio says little
-    if not (grew or shrank):
-        return False
-    # A weak member varies little, and stays put when the others move. So it is no peer of theirs.
-    peers = [other for other in numbers if other != member and 2 * ranges[other].width > fitted.width]
-    if not (peers and fitted.size):
-        return False
-    own = np.abs(numbers[member]) / fitted.size
-    usual = np.median([np.abs(numbers[peer]) / ranges[peer].size for peer in peers], axis=0)
-    is_apart = own > BESIDE_PEERS * usual if grew else FACTOR * own < usual
-    return bool(is_apart.mean() > 0.75)
-
-
-def check_new_scores(problem: Problem, ranges: Sequence[ScoreRange], members: Sequence[int]) -> None:
-    """Ask about any of these members whose scores look summed over folds, unfilled, or turned into votes."""
-    schema, is_numeric = problem.schema, problem.schema.task.numeric
-    if len(problem.scores) < FEWEST_ROWS:
-        return
-    numbers, new_ranges = {}, {}
-    for member in members:
-        numbers[member], is_blank = saved_scores(problem, member)
-        new_ranges[member] = ScoreRange.of(numbers[member], is_blank)
-    # A forest may give 0 to a whole batch of clear negatives, but then the other members hardly vary either.
-    are_narrow = [2 * new.width < ranges[m].width for m, new in new_ranges.items() if new.lowest < new.highest]
-    rows_are_alike = bool(are_narrow) and all(are_narrow)
-    for member, new in new_ranges.items():
-        fitted, name = ranges[member], schema.names[member]
-        are_probabilities = schema.members[member].kind not in ("logits", "values")
-        is_alone = is_numeric and leaves_its_peers(member, ranges, new, numbers)
-        if is_blanked(fitted, new) and not rows_are_alike:
-            change = "are all zeros or fillers" if is_numeric else "are all zeros, fillers or hard votes"
-        elif is_partly_unfilled(fitted, numbers[member], are_probabilities):
-            change = "are zeros or fillers in many rows, as if those were never filled"
-        elif is_alone or is_rescaled(fitted, new, numbers[member], are_probabilities):
-            change = f"are on another scale, {new}, as when folds are summed or a logarithm is not undone"
-        else:
-            continue
-        raise InputError(
-            f"The new scores of {name} {change}. That is unlike those of the fit, which were {fitted}. "
-            f"Correct them or, if they are right, pass {trust_flag(name)}."
-        )
+    return (new.exceeds(fitted) or fitted.exceeds(new) or changed_sign) and are_many(is_outside)
