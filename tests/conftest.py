@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -30,10 +31,13 @@ def cifar_root(tmp_path_factory):
     return root
 
 
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
-    """Keeps the digests of what the tests write out of the user's cache folder."""
-    monkeypatch.setattr("ensemblelab.tool.compare.output.RECORDS", tmp_path_factory.getbasetemp() / "written")
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    """Keeps what the tests write out of the user's cache folder, while downloads and fonts are still found there."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    os.environ.setdefault("HF_HOME", str(usual / "huggingface"))
+    os.environ.setdefault("MPLCONFIGDIR", str(usual / "matplotlib"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture

@@ -19,7 +19,6 @@ from ensemblelab.core.files import atomic, csv_text, is_stream, remove_scratch
 if TYPE_CHECKING:
     import pandas as pd
 
-RECORDS = user_cache_path("ensemblelab") / "written"
 TABLES = ".csv", ".tsv", ".txt", ".parquet", ".gz", ".zip"  # the last two hold a table of text
 
 
@@ -85,8 +84,9 @@ class Output:
             digest = digest_of(scratch)
         if not is_stream(self.path):
             with suppress(OSError):  # without a cache folder, the next run has to ask
-                RECORDS.mkdir(parents=True, exist_ok=True)
-                record_of(self.path).write_bytes(digest)
+                record = record_of(self.path)
+                record.parent.mkdir(parents=True, exist_ok=True)
+                record.write_bytes(digest)
 
     def write_text(self, text: str) -> None:
         with self.writing() as scratch:
@@ -116,7 +116,7 @@ def is_ours(path: Path) -> bool:
 
 
 def record_of(path: Path) -> Path:
-    return RECORDS / hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
+    return user_cache_path("ensemblelab") / "written" / hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
 
 
 def digest_of(path: Path) -> bytes:
