@@ -1,6 +1,6 @@
 """stored/ has ensembles that earlier releases fitted, and their predictions.
 
-Versions 1, 2 and 3 are from the commits 7782281, c83104e and 12a1375.
+Versions 1 to 4 are from the commits 7782281, c83104e, 12a1375 and 428671e.
 """
 
 import json
