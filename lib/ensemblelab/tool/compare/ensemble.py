@@ -1,5 +1,6 @@
 """A fitted ensemble, and its predictions."""
 
+import html
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,17 +12,17 @@ import pandas as pd
 
 from ensemblelab.core.arrays import Array, Floats
 from ensemblelab.core.combiners import REJECTED, Vote, one_blas_thread
-from ensemblelab.core.errors import EnsembleWarning, InputError
+from ensemblelab.core.errors import EnsembleWarning, InputError, printable
 from ensemblelab.core.member_scores import MemberScores
 from ensemblelab.tool.compare.budgets import Costs, describe_cost
 from ensemblelab.tool.compare.cross_validation import CrossValidation, Trial
 from ensemblelab.tool.compare.diagnostics import trusted_members
 from ensemblelab.tool.compare.new_scores import ScoreRange, check_new_scores, score_ranges
-from ensemblelab.tool.compare.outputs import ENSEMBLE, check_output
+from ensemblelab.tool.compare.output import Output
 from ensemblelab.tool.compare.per_example import member_spread
 from ensemblelab.tool.compare.recommendation import Recommendation, candidate_methods, recommend
 from ensemblelab.tool.compare.request import PerRow, Request, prepare, with_positive
-from ensemblelab.tool.compare.storage import read_document, write_document
+from ensemblelab.tool.compare.storage import document_text, read_document
 from ensemblelab.tool.compare.submission import prediction_table, read_sample
 from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD, Method, MethodChoice, custom_method, find_method
 from ensemblelab.tool.methods.fitting import Examples, Fit, Prediction
@@ -61,7 +62,7 @@ def predict_with(model: Any, rule: Rule | None, scores: Floats) -> Prediction:
     return Prediction(values, decisions)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Ensemble:
     """A fitted method, with the members and classes that new scores must match.
 
@@ -226,8 +227,27 @@ class Ensemble:
         means = values.reshape(len(values), -1).mean(1)
         return {name: float(w) for name, w, used in zip(self.schema.names, means, self.needed, strict=True) if used}
 
+    def _weights_table(self) -> tuple[str, pd.DataFrame]:
+        """Return a heading with the method, and each member's weight as text."""
+        weights, shown = self.weights, {}
+        for name in self.schema.names:
+            if name not in weights:
+                shown[name] = "not used"
+            else:  # a method such as the median has no weights
+                shown[name] = "used" if np.isnan(weights[name]) else f"{weights[name]:.3f}"
+        heading = f"Ensemble: {self.method}, {self.schema.task.describe(len(self.schema.classes.names))}"
+        return heading, pd.DataFrame({"weight": shown})
+
+    def __repr__(self) -> str:
+        heading, table = self._weights_table()
+        return printable(f"{heading}\n{table.to_string()}\n{self.cost}".strip())
+
+    def _repr_html_(self) -> str:
+        heading, table = self._weights_table()
+        return f"<p>{html.escape(heading)}</p>{table.to_html()}<p>{html.escape(self.cost)}</p>"
+
     def save(self, path: str | Path, *, replace: bool = False) -> None:
-        """Write ensemble.json. An earlier ensemble is replaced, but any other file only if `replace` is true."""
+        """Write ensemble.json. An untouched earlier result is replaced, but any other file only if `replace` is true."""
         if self.custom:
             raise InputError(
                 f"{self.method} is your own estimator, which ensemble.json cannot hold. Use joblib.dump, and load it "
@@ -238,8 +258,8 @@ class Ensemble:
             fitted["output"] = "decision" if self.wants_decisions else "value"
         if self.rule:
             fitted["rule"] = self.rule.state()
-        check_output(Path(path), ENSEMBLE, replace=replace)
-        write_document(Path(path), self.method, self.metric, self.schema, fitted)
+        text = document_text(self.method, self.metric, self.schema, fitted)
+        Output.claim(path, [".json"], replace=replace).write_text(text)
 
     @classmethod
     def load(cls, path: str | Path) -> "Ensemble":
@@ -267,6 +287,17 @@ class Ensemble:
             check_new_scores(problem, self.ranges, np.flatnonzero(self.needed & ~is_trusted).tolist())
         warn_of(problem.notes)
         return problem
+
+    @property
+    def classes_(self) -> Array:
+        """The classes or labels, in the order of the columns of `predict_proba`."""
+        return self.schema.classes.labels
+
+    def predict_proba(self, scores: Any, options: Options = Options(), *, trust: Sequence[str] = ()) -> Floats:  # noqa: B008
+        """Return the probabilities of `predict` as an array, with a column for each of `classes_`."""
+        if self.schema.task.numeric:
+            raise InputError("This ensemble predicts numbers, which have no probabilities. Use predict.")
+        return Fit(self.model).predict(self.read(scores, options, trust=trust).scores).values
 
     def predict(
         self,

@@ -8,7 +8,6 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator, with_config
 
 from ensemblelab.core.errors import InputError
-from ensemblelab.core.files import write_text
 from ensemblelab.tool.compare.new_scores import ScoreRange
 from ensemblelab.tool.scores.classes import Classes
 from ensemblelab.tool.scores.kinds import KINDS
@@ -90,9 +89,9 @@ class Document(BaseModel):
         return Schema(task_named(self.task), classes, self.members, self.layout.model_dump(exclude_defaults=True))
 
 
-def write_document(path: Path, method: str, metric: str | None, schema: Schema, fitted: dict[str, Any]) -> None:
+def document_text(method: str, metric: str | None, schema: Schema, fitted: dict[str, Any]) -> str:
     document = {
-        "format": FORMAT,  # first, since it is what marks the file as one that `fit` may replace
+        "format": FORMAT,
         "version": VERSION,
         "metric": metric,
         "method": method,
@@ -105,8 +104,7 @@ def write_document(path: Path, method: str, metric: str | None, schema: Schema, 
         "members": schema.members,
         "layout": schema.layout,
     }
-    text = json.dumps(document | fitted, indent=2, ensure_ascii=False, allow_nan=False, default=asdict)
-    write_text(path, text + "\n")
+    return json.dumps(document | fitted, indent=2, ensure_ascii=False, allow_nan=False, default=asdict) + "\n"
 
 
 def read_document(path: Path) -> Document:

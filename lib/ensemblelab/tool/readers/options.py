@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ensemblelab.core.errors import check_option
@@ -47,6 +48,8 @@ class Options:
         What a blank label means, and what −1 does.
     unpredicted : {"drop", "keep"}, optional
         Leave out rows that some member has no score for, or take scores of exactly 0 as they are.
+    outputs : sequence of Path
+        Files that the command writes, which are no members though they lie in a folder of members.
     """
 
     task: str | None = None
@@ -70,6 +73,7 @@ class Options:
     blank: str | None = None
     uncertain: str | None = None
     unpredicted: str | None = None
+    outputs: Sequence[Path] = ()
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():

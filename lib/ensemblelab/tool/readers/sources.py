@@ -35,7 +35,7 @@ def read_sources(
     return read(scores, labels, names, Context(options, None, schema))
 
 
-def expand(arguments: Sequence[str | Path]) -> list[tuple[str | None, Path]]:
+def expand(arguments: Sequence[str | Path], outputs: Sequence[Path] = ()) -> list[tuple[str | None, Path]]:
     """Return each file that the arguments stand for, after the name that NAME=FILE gives it."""
     files: list[tuple[str | None, Path]] = []
     for argument in arguments:
@@ -43,7 +43,9 @@ def expand(arguments: Sequence[str | Path]) -> list[tuple[str | None, Path]]:
         if equals and not Path(argument).exists():
             files.append((name, Path(rest)))
         elif Path(argument).is_dir():
-            files += [(None, path) for path in files_in(Path(argument))]
+            files += [
+                (None, path) for path in files_in(Path(argument)) if path.resolve() not in map(Path.resolve, outputs)
+            ]
         else:
             files.append((None, Path(argument)))
     return files
@@ -68,7 +70,7 @@ def could_be_scores(path: Path) -> bool:
 
 def loaded_files(arguments: Sequence[str | Path], options: Options) -> list[ScoreFile]:
     others = [Path(name).resolve() for name in options.beside]
-    named = [(name, path) for name, path in expand(arguments) if path.resolve() not in others]
+    named = [(name, path) for name, path in expand(arguments, options.outputs) if path.resolve() not in others]
     named = [(name, path) for name, path in named if not any(fnmatch(path.name, left) for left in options.ignore)]
     if not named:
         raise InputError(f"There are no score files in {listed(arguments) or 'an empty list'}.")
