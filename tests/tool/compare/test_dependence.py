@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
-from scipy.special import expit
+from scipy.special import expit, logit
 from scipy.stats import f_oneway
 from sklearn.metrics import log_loss
 from sklearn.model_selection import TimeSeriesSplit
@@ -51,7 +51,8 @@ def test_groups_that_nobody_passed_give_no_false_gain():
 
 def test_no_gain_is_real_on_folds_that_part_the_groups():
     scores, labels, patient = patients(0, groups=200, size=4)
-    scores = {name: expit(np.log(p / (1 - p)) * 4) for name, p in scores.items()}  # overconfident, so fitting gains
+    noise = 2 * np.random.default_rng(1).normal(size=(5, 200))[:, patient]  # of each member's own, so combining gains
+    scores = {name: expit(logit(p) + own) for (name, p), own in zip(scores.items(), noise, strict=True)}
     table = pd.DataFrame({"patient": patient, "label": labels})
     assert "a real gain" in el.compare(scores, table, **FEW).advice
     assert "a real gain" not in el.compare(scores, table, folds=np.arange(800) % 4, **FEW).advice

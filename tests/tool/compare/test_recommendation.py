@@ -4,7 +4,8 @@ from scipy.special import expit, logit
 from sklearn.metrics import mean_pinball_loss, roc_auc_score
 
 import ensemblelab as el
-from ensemblelab.tool.compare.cross_validation import CrossValidation
+from ensemblelab.tool.compare.recommendation import CANDIDATES
+from ensemblelab.tool.compare.trials import Trial
 from synthetic import counts, library
 
 DEFAULT = "shrunk-super-learner"
@@ -62,7 +63,7 @@ def test_a_vote_is_never_recommended_even_where_it_wins():
     labels = random.integers(2, size=600)
     wild = np.where(random.random((600, 5)) < 0.15, -30, 1) * (2 * labels[:, None] - 1.0)  # when wrong, very sure
     result = el.compare(wild, labels, kind="logits", methods=["vote", "average-logits"])
-    assert result.recommendation.top == "vote" != result.recommendation.name
+    assert result.methods[0].name == "vote" != result.recommendation.name
     assert "vote leads it by" in result.advice
 
 
@@ -78,10 +79,12 @@ def test_a_metric_of_ones_own_brings_in_a_search():
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro-f1", "ece"])
-def test_fit_tries_only_the_candidates_and_agrees_with_compare(metric, monkeypatch):
+def test_fit_agrees_with_compare_and_other_methods_wait_until_they_are_asked_for(metric, monkeypatch):
     x, y = library(examples=1200)
-    expected, tried, trial = el.compare(x, y, metric=metric), [], CrossValidation.trial
-    monkeypatch.setattr(CrossValidation, "trial", lambda *arguments: tried.append(arguments) or trial(*arguments))
+    fitted, fit = set(), Trial.fit_without
+    monkeypatch.setattr(Trial, "fit_without", lambda trial, fold: fitted.add(trial.name) or fit(trial, fold))
+    expected = el.compare(x, y, metric=metric)
     assert recommended(x, y, metric=metric).weights == expected.ensemble.weights
-    assert len(tried) == 4 < len(expected.methods)
-    assert expected.recommendation.beats_prior
+    assert "more methods" in str(expected) and expected.recommendation.beats_prior
+    assert DEFAULT in fitted <= {"average-probabilities", *CANDIDATES}
+    assert {entry.name for entry in expected.methods} == fitted > {"vote", "logistic-stacking"}

@@ -7,18 +7,18 @@ from typing import Any
 
 from ensemblelab.core.combiners import one_blas_thread
 from ensemblelab.core.errors import InputError, listed
-from ensemblelab.tool.compare.budgets import Costs, describe_cost
-from ensemblelab.tool.compare.cross_validation import CrossValidation, Trial, warnings_of
+from ensemblelab.tool.compare.budgets import Costs
+from ensemblelab.tool.compare.cross_validation import CrossValidation
 from ensemblelab.tool.compare.dependence import find_units
 from ensemblelab.tool.compare.ensemble import Ensemble
 from ensemblelab.tool.compare.new_scores import check_new_scores, score_ranges
 from ensemblelab.tool.compare.per_example import per_example
-from ensemblelab.tool.compare.recommendation import recommend
+from ensemblelab.tool.compare.recommendation import Contest
 from ensemblelab.tool.compare.request import PerRow, Request, prepare, read_test
-from ensemblelab.tool.compare.results import Comparison, Entry, best_first
-from ensemblelab.tool.compare.scoring import Scored, Scorer
-from ensemblelab.tool.methods.catalogue import Complexity, MethodChoice, too_large
-from ensemblelab.tool.methods.fitting import Fit
+from ensemblelab.tool.compare.results import Comparison
+from ensemblelab.tool.compare.scoring import Scorer
+from ensemblelab.tool.compare.table import Table
+from ensemblelab.tool.methods.catalogue import MethodChoice, too_large
 from ensemblelab.tool.metrics.choice import MetricChoice
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.scores.problem import Problem, library_problem
@@ -147,20 +147,14 @@ def compare(
 def comparison_of(
     request: Request, test: Problem | None, methods: MethodChoice, folds: Any, seed: int, progress: bool
 ) -> Comparison:
-    """Cross-validate the methods, recommend one, and score them all on any test rows."""
+    """Cross-validate the candidates, recommend one, and score them on any test rows."""
     problem, schema, metric = request.problem, request.problem.schema, request.metric
     validation = CrossValidation(problem, metric, request.budget, folds, seed)
-    refit = Complexity.MEMBER  # The table needs no fit on all the rows, which would add a quarter to the folds' work.
-    if test:
-        refit = Complexity.PER_CLASS
-    elif methods or request.budget.priced:  # there may be a cascade, whose cost is shown
-        refit = Complexity.PER_MEMBER
-    trials = validation.trials(methods, progress, refit)
-    recommendation = recommend(validation, trials, methods)
-    ensemble = Ensemble.recommended(validation, trials, recommendation)
-    method = None if recommendation.is_member else trials[recommendation.name].method
+    contest = Contest(validation, methods, progress)
+    winner = contest.winner
+    ensemble = Ensemble.of_fit(problem, winner.name, winner.fit, winner.method.custom)
 
-    notes, conditions = [*request.warnings, *warnings_of(trials)], validation.conditions()
+    notes, conditions = list(request.warnings), validation.conditions()
     if not methods and (skipped := too_large(schema.task, problem.scores.shape)):
         notes.append(f"{listed(skipped)} were left out, for their size. Ask for them with --methods.")
     readings, remarks, tester = problem.provenance, problem.remarks, None
@@ -171,7 +165,6 @@ def comparison_of(
         if units and units.found_in:
             conditions.append(f"The test rows' errors follow {units.found_in}, in {len(units):,} units.")
 
-    member_entries, method_entries = entries(validation, trials, tester)
     return Comparison(
         schema=schema,
         metric=metric,
@@ -179,49 +172,19 @@ def comparison_of(
         test_examples=len(test.labels) if test else None,
         folds=len(validation.splits),
         groups=None if problem.groups is None else len(set(problem.groups)),
-        members=member_entries,
-        methods=method_entries,
-        best_member=validation.best_member,
+        rows=Table(contest, tester, methods),
+        best_member=contest.baseline.member_name,
         average=schema.task.plain_average,
-        recommendation=recommendation,
+        recommendation=contest.recommendation(),
         readings=readings,
         remarks=remarks,
-        warnings=notes,
+        notes=notes,
         fitted=ensemble.labelled(request.stated_metric),
         question=request.question,
-        list_examples=partial(per_example, validation, method, Fit(ensemble.model, ensemble.rule), test),
+        list_examples=partial(per_example, winner, test),
         error_correlations=error_correlations(validation),
         conditions=conditions,
     )
-
-
-def entries(
-    validation: CrossValidation, trials: Mapping[str, Trial], tester: Scorer | None
-) -> tuple[list[Entry], list[Entry]]:
-    """Make the table's rows of members and of methods: on the test rows if there are any, or else out of fold."""
-    schema, scorer = validation.problem.schema, tester or validation.scorer
-    members = scorer.members
-    methods = {name: trial.scored for name, trial in trials.items()}
-    for name, trial in trials.items():
-        if tester and trial.fit:
-            methods[name] = tester.score(*trial.fit.predict(tester.problem.scores))
-
-    def entry(name: str, role: str, scored: Scored, out_of_fold: Scored) -> Entry:
-        versus_best = scorer.difference(scored, members[validation.best_member])
-        versus_average = scorer.difference(scored, methods[schema.task.plain_average])
-        details = scored.label_auc, out_of_fold.values, scored.calibration
-        return Entry(name, role, scored.values, versus_best, versus_average, *details)
-
-    member_rows = [entry(name, "member", members[name], validation.scorer.members[name]) for name in members]
-    method_rows = []
-    for name, trial in trials.items():
-        row = entry(name, "method", methods[name], trial.scored)
-        if trial.method.complexity < Complexity.PER_CLASS:  # the others have too many weights to show
-            row = replace(row, find_weights=partial(validation.weights_of, trial))
-        if trial.fit:
-            row = replace(row, cost=describe_cost(trial.fit.model, schema.names, validation.budget.unit))
-        method_rows.append(row)
-    return best_first(member_rows, scorer.metric), best_first(method_rows, scorer.metric)
 
 
 def error_correlations(validation: CrossValidation) -> dict[str, list[float]]:

@@ -15,12 +15,12 @@ from ensemblelab.core.combiners import REJECTED, Vote, one_blas_thread
 from ensemblelab.core.errors import EnsembleWarning, InputError, printable
 from ensemblelab.core.member_scores import MemberScores
 from ensemblelab.tool.compare.budgets import Costs, describe_cost
-from ensemblelab.tool.compare.cross_validation import CrossValidation, Trial
+from ensemblelab.tool.compare.cross_validation import CrossValidation
 from ensemblelab.tool.compare.diagnostics import trusted_members
 from ensemblelab.tool.compare.new_scores import ScoreRange, check_new_scores, score_ranges
 from ensemblelab.tool.compare.output import Output
 from ensemblelab.tool.compare.per_example import member_spread
-from ensemblelab.tool.compare.recommendation import Recommendation, candidate_methods, recommend
+from ensemblelab.tool.compare.recommendation import Contest
 from ensemblelab.tool.compare.request import PerRow, Request, prepare, with_positive
 from ensemblelab.tool.compare.storage import document_text, read_document
 from ensemblelab.tool.compare.submission import prediction_table, read_sample
@@ -173,28 +173,14 @@ class Ensemble:
         with one_blas_thread():
             if method == RECOMMENDED:
                 validation = CrossValidation(problem, metric, budget, folds, seed, details=False)
-                trials = validation.trials(methods or candidate_methods(validation), progress)
-                ensemble = cls.recommended(validation, trials, recommend(validation, trials, methods))
+                winner = Contest(validation, methods, progress).winner
+                ensemble = cls.of_fit(problem, winner.name, winner.fit, winner.method.custom)
+                warn_of(winner.warnings, stacklevel=4)
             else:
                 chosen = method_for(problem.schema.task, method, metric)
                 fit = budget.fit(chosen, metric, Examples.of(problem))
                 ensemble = cls.of_fit(problem, str(method), fit, chosen.custom)
         return ensemble.labelled(request.stated_metric)
-
-    @classmethod
-    def recommended(
-        cls, validation: CrossValidation, trials: Mapping[str, Trial], advice: Recommendation
-    ) -> "Ensemble":
-        """Fit the recommendation on all the validation rows."""
-        problem, schema = validation.problem, validation.problem.schema
-        if not advice.is_member:
-            trial = trials[advice.name]
-            return cls.of_fit(problem, advice.name, trial.fit or validation.fit(trial.method), trial.method.custom)
-        # One member alone is stored as the discrete Super Learner's choice, for every label if there are several.
-        model = find_method(schema.task, "discrete-super-learner").new()
-        state, classes = {"weights": [float(name == advice.name) for name in schema.names]}, len(schema.classes.names)
-        model.restore(state | {"labels": [state] * classes}, len(schema.names), classes)
-        return cls.of_fit(problem, "discrete-super-learner", Fit(model))
 
     @classmethod
     def of_fit(cls, problem: Problem, method: str, fit: Fit, custom: bool = False) -> "Ensemble":

@@ -1,17 +1,14 @@
 """A row for each labelled example, with those whose labels look wrong first."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ensemblelab.core.arrays import Array, Floats, Integers
-from ensemblelab.core.combiners import one_blas_thread
 from ensemblelab.core.member_scores import MemberScores
-from ensemblelab.tool.compare.cross_validation import CrossValidation
-from ensemblelab.tool.methods.catalogue import Method
-from ensemblelab.tool.methods.fitting import Fit, Prediction
+from ensemblelab.tool.compare.trials import Trial
+from ensemblelab.tool.methods.fitting import Prediction
 from ensemblelab.tool.scores.problem import Problem, Schema
 from ensemblelab.tool.scores.task import Task
 
@@ -59,17 +56,12 @@ def examples_of(problem: Problem, held: Integers | slice, prediction: Prediction
     return table.join(predicted).assign(spread=member_spread(schema.task, problem.scores))
 
 
-def per_example(validation: CrossValidation, method: Method | None, final: Fit, test: Problem | None) -> pd.DataFrame:
-    """Tabulate every example under the recommendation: `method` out of fold, and its `final` fit on any test rows.
-
-    `method` is None for a single member, which fits nothing.
-    """
-    problem, held = validation.problem, validation.scorer.held
-    with one_blas_thread(), warnings.catch_warnings(action="ignore"):  # `compare` has reported these fits' warnings
-        prediction = validation.predict(method) if method else final.predict(validation.examples.scores[held])
-    table = examples_of(problem, held, prediction)
+def per_example(trial: Trial, test: Problem | None) -> pd.DataFrame:
+    """Tabulate every example under the recommendation: out of fold, and by its final fit on any test rows."""
+    problem = trial.validation.problem
+    table = examples_of(problem, trial.validation.scorer.held, trial.predict())
     if test:
-        tested = examples_of(test, slice(None), final.predict(test.scores))
+        tested = examples_of(test, slice(None), trial.fit.predict(test.scores))
         table = pd.concat([table.assign(split="validation"), tested.assign(split="test")])
     if problem.schema.task.numeric:
         return table.sort_values("error", key=abs, ascending=False, kind="stable", ignore_index=True)

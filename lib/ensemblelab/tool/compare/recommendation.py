@@ -4,14 +4,18 @@ Choosing is itself a fit. Among twenty methods and a few hundred rows, the one t
 So there are few candidates, and one of them is the default. `benchmarks/quality.py` measures the rule on real data.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+
+from tqdm import tqdm
 
 from ensemblelab.core.intervals import Interval
-from ensemblelab.tool.compare.cross_validation import CrossValidation, Trial
-from ensemblelab.tool.compare.scoring import Scored, Scorer
-from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD, Complexity, MethodChoice
+from ensemblelab.tool.compare.baseline import AsSaved, best_repaired, has_one_model, merit
+from ensemblelab.tool.compare.cross_validation import CrossValidation
+from ensemblelab.tool.compare.scoring import Scorer
+from ensemblelab.tool.compare.trials import Trial
+from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD, Complexity, MethodChoice, choose_methods, find_method
 from ensemblelab.tool.metrics.definitions import METRICS
 
 CANDIDATES = (  # beside the best member and the task's plain average
@@ -31,30 +35,22 @@ NEGLIGIBLE = 1 / 3
 FEWEST_TO_SIMPLIFY = 1000  # rows; on a few hundred, a single member often matches a better ensemble on every one
 
 
-class Candidate(NamedTuple):
-    """A method or a single member, with its out-of-fold score."""
-
-    name: str
-    complexity: Complexity
-    scored: Scored
-
-
 @dataclass(frozen=True)
 class Recommendation:
-    """The candidate to use, and the out-of-fold evidence for it."""
+    """The method or member to use, and the out-of-fold evidence for it."""
 
     name: str
     is_member: bool
     value: float
-    gain: Interval  # over the best single member
+    repair: Interval  # what the best member gains alone, over its scores as they were saved
+    repaired_by: str  # the method that gives it that, or empty if it is best as it was saved
+    gain: Interval  # what combining adds to that
     beats_prior: bool  # by more than noise, where the prior gives every row the same prediction
     folds_split_groups: bool  # so that the gain may not last
-    top: str  # whatever has the best out-of-fold score, be it a candidate or not
-    top_lead: Interval  # over the recommendation
 
 
 def candidate_methods(validation: CrossValidation) -> list[str]:
-    """Name the methods that may be recommended, unless the user names others. `fit` need try no more than these."""
+    """Name the methods that may be recommended, unless the user names others."""
     task = validation.examples.task
     wanted = {task.plain_average, *CANDIDATES}
     if validation.metric.key not in METRICS[task]:
@@ -62,46 +58,86 @@ def candidate_methods(validation: CrossValidation) -> list[str]:
     return sorted(wanted.intersection(validation.default_methods()))
 
 
-def is_as_good(scorer: Scorer, simpler: Scored, other: Scored) -> bool:
+def is_as_good(scorer: Scorer, simpler: Trial, other: Trial) -> bool:
     """Tell whether the first scores no worse, and would lose next to nothing even at the far end of the interval."""
-    lead = scorer.oriented(simpler) - scorer.oriented(other)
-    worst_loss = scorer.margin(simpler, other) - lead
-    return len(scorer.labels) >= FEWEST_TO_SIMPLIFY and lead >= 0 and worst_loss < NEGLIGIBLE * scorer.margin(other)
+    lead = simpler.merit - other.merit
+    if len(scorer.labels) < FEWEST_TO_SIMPLIFY or lead < 0:
+        return False
+    return scorer.margin(simpler.scored, other.scored) - lead < NEGLIGIBLE * scorer.margin(other.scored)
 
 
-def choose(scorer: Scorer, default: Candidate, candidates: list[Candidate]) -> Candidate:
+def choose(scorer: Scorer, default: Trial, candidates: Iterable[Trial]) -> Trial:
     """Leave the default only for a clear gain in the user's metric, or for something simpler that is as good."""
-    best_first = sorted(candidates, key=lambda each: -scorer.oriented(each.scored))
-    choice = default
-    for each in best_first:
-        if scorer.beats(each.scored, default.scored, CLEAR):
-            choice = each
-            break
-
+    best_first = sorted(candidates, key=merit, reverse=True)
+    choice = next((each for each in best_first if scorer.beats(each.scored, default.scored, CLEAR)), default)
     for each in sorted(best_first, key=lambda each: each.complexity):
-        if each.complexity < choice.complexity and is_as_good(scorer, each.scored, choice.scored):
+        if each.complexity < choice.complexity and is_as_good(scorer, each, choice):
             return each
     return choice
 
 
-def recommend(validation: CrossValidation, trials: Mapping[str, Trial], named: MethodChoice = None) -> Recommendation:
-    """Choose between the best member and the candidates among the trials. `named` are the user's `methods`."""
-    scorer, average = validation.scorer, validation.examples.task.plain_average
-    member = Candidate(validation.best_member, Complexity.MEMBER, validation.best_member_scored)
-    tried = {name: Candidate(name, trial.method.complexity, trial.scored) for name, trial in trials.items()}
-    allowed = set(tried if named else candidate_methods(validation)).difference(NEVER)
-    candidates = [tried[name] for name in sorted(allowed)]
+class Contest:
+    """The candidates' trials, the best ensemble among them, and the single member that it must beat.
 
-    default = tried.get(DEFAULT_METHOD, tried[average])  # the user's `methods` may leave ours out
-    choice = choose(scorer, default, [member, *candidates])
-    top = max([choice, member, *tried.values()], key=lambda each: scorer.oriented(each.scored))
-    return Recommendation(
-        choice.name,
-        is_member=choice is member,
-        value=choice.scored.values[scorer.metric.name],
-        gain=scorer.difference(choice.scored, member.scored),
-        beats_prior=scorer.beats_prior(choice.scored),
-        folds_split_groups=validation.folds_split_groups,
-        top=top.name,
-        top_lead=scorer.difference(top.scored, choice.scored),
-    )
+    `named` are the user's `methods`, which replace our candidates.
+    """
+
+    def __init__(self, validation: CrossValidation, named: MethodChoice, progress: bool) -> None:
+        self.validation, self.scorer, self.progress = validation, validation.scorer, progress
+        self.trials = self.trials_of(named or candidate_methods(validation))
+        self.average = self.trials[validation.examples.task.plain_average]
+        self.default = self.trials.get(DEFAULT_METHOD, self.average)  # the user's `methods` may leave ours out
+        self.candidates = [trial for name, trial in sorted(self.trials.items()) if name not in NEVER]
+        self.ensemble = choose(self.scorer, self.default, self.candidates)
+        self.has_one_model = has_one_model(validation)
+
+    def trials_of(self, chosen: MethodChoice) -> dict[str, Trial]:
+        """Cross-validate these methods, and the plain average."""
+        methods = choose_methods(self.validation.examples.task, chosen or [], self.validation.metric)
+        trials = {name: Trial(self.validation, name, method) for name, method in methods.items()}
+        # With disable=None, tqdm shows a bar only on a terminal.
+        bar = tqdm(trials.values(), "Fitting", unit="method", leave=False, delay=2, disable=not self.progress or None)
+        return {trial.name: trial for trial in bar if trial.scored}
+
+    @cached_property
+    def baseline(self) -> Trial:
+        """The best member: as it was saved, or after the default method's repair, or after the best ensemble's.
+
+        The default's repair always counts, since even a plain average calibrates members that are too sure.
+        """
+        validation = self.validation
+        default = find_method(validation.examples.task, DEFAULT_METHOD, validation.metric)
+        repairs = [Trial(validation, DEFAULT_METHOD, default)]
+        if self.ensemble.name != DEFAULT_METHOD and not self.ensemble.method.mean_cost:  # a cascade needs several
+            repairs.append(self.ensemble)
+        return max(AsSaved.of(validation, validation.best_as_saved), *map(best_repaired, repairs), key=merit)
+
+    def baseline_of(self, trial: Trial) -> Trial:
+        """Return what a method is held against, so that the difference is only what combining adds."""
+        if self.has_one_model:  # the method is then its own repair
+            return trial
+        # Our simpler methods have no repair that the default lacks, and a method that is behind claims no gain.
+        may_repair_more = trial.method.custom or trial.complexity == Complexity.PER_CLASS
+        if may_repair_more and trial is not self.ensemble and trial.merit > self.baseline.merit:
+            return max(self.baseline, best_repaired(trial), key=merit)
+        return self.baseline
+
+    @cached_property
+    def winner(self) -> Trial:
+        if self.has_one_model:
+            return self.baseline
+        is_chosen = choose(self.scorer, self.default, [self.baseline, *self.candidates]) is self.baseline
+        return self.baseline if is_chosen else self.ensemble
+
+    def recommendation(self) -> Recommendation:
+        scorer, winner, baseline = self.scorer, self.winner, self.baseline
+        return Recommendation(
+            baseline.member_name if winner is baseline else winner.name,
+            is_member=winner is baseline,
+            value=winner.scored.values[scorer.metric.name],
+            repair=scorer.difference(baseline.scored, scorer.members[baseline.member_name]),
+            repaired_by="" if isinstance(baseline, AsSaved) else baseline.name,
+            gain=scorer.difference(winner.scored, baseline.scored),
+            beats_prior=scorer.beats_prior(winner.scored),
+            folds_split_groups=self.validation.folds_split_groups,
+        )

@@ -29,14 +29,15 @@ def short(name: str) -> str:
 
 def differences(comparison: Comparison) -> Figure:
     """Plot each member's and method's difference from the two baselines, with its interval."""
-    entries = comparison.ranked[:MOST_ROWS]
-    roles = {comparison.recommendation.name: "recommended"}
-    colours = [COLOURS[roles.get(entry.name, entry.role)] for entry in entries]
+    entries = comparison.ranked()[:MOST_ROWS]
+    colours = [
+        plots.ACCENT if entry is comparison.recommended else COLOURS.get(entry.role, plots.GREY) for entry in entries
+    ]
     figure, axes = plots.panels(2, 1.2 + 0.19 * len(entries), sharey=True)
     baselines = {"versus_best_member": "the best member", "versus_average": "the plain average"}
     for ax, (key, baseline) in zip(axes, baselines.items(), strict=True):
         plots.dots(ax, [getattr(entry, key) for entry in entries], colours)
-        plots.name_rows(ax, [short(entry.name) for entry in entries])
+        plots.name_rows(ax, [short(entry.title) for entry in entries])
         ax.axvline(0, color=plots.GREY, linewidth=0.8)
         ax.set_title(f"Against {baseline}")
         ax.set_xlabel(f"Difference in {comparison.metric.name}", parse_math=False)
@@ -49,7 +50,7 @@ def differences(comparison: Comparison) -> Figure:
 def weights(comparison: Comparison) -> Figure:
     """Plot the default method's weights, whichever is recommended. With several labels, there is a dot for each."""
     # The user's `methods` may leave the default out. The best that has weights then serves: the average always does.
-    entry = min(comparison.methods, key=lambda entry: (not entry.find_weights, entry.name != DEFAULT_METHOD))
+    entry = min(comparison.methods, key=lambda entry: (not entry.has_weights, entry.name != DEFAULT_METHOD))
     values = np.asarray(entry.weights).reshape(len(comparison.members), -1)
     order = np.argsort(-values.mean(1).round(6), kind="stable")[:MOST_ROWS]
     figure, ax = plots.panels(height=1 + 0.19 * len(order))
@@ -64,7 +65,7 @@ def weights(comparison: Comparison) -> Figure:
 def out_of_fold_cells(c: Comparison) -> list[list[str]]:
     """Tabulate each out-of-fold score, which the recommendation rests on, beside the test score."""
     name = c.metric.name
-    rows = [(e.name, (e.out_of_fold or e.metrics)[name], e.metrics[name]) for e in c.ranked]
+    rows = [(e.title, e.out_of_fold[name], e.metrics[name]) for e in c.ranked()]
     rows.sort(key=lambda row: -c.metric.oriented(row[1]))
     return [["name", f"{name}, out of fold", "on the test rows"], *([a, number(x), number(y)] for a, x, y in rows)]
 
@@ -83,13 +84,9 @@ def example_cells(c: Comparison) -> list[list[Any]]:
 
 
 def calibration_lines(c: Comparison) -> dict[str, Any]:
-    """Place the curves of the best member and of the recommendation in a square of side 100.
-
-    If they are one and the same, the plain average stands beside it.
-    """
-    wanted = c.average if c.recommendation.is_member else c.best_member, c.recommendation.name
-    every = {entry.name: entry.calibration for entry in c.ranked}
-    curves = {name: np.asarray(every[name]) for name in wanted}
+    """Place the curves of the best member, as it was saved, and of the recommendation in a square of side 100."""
+    saved = next(entry for entry in c.members if entry.name == c.best_member)
+    curves = {entry.title: np.asarray(entry.calibration) for entry in (saved, c.recommended)}
     ends = np.concatenate(list(curves.values())) if c.schema.task.numeric else np.arange(2.0)
     low, size = ends.min(), np.ptp(ends) or 1
     lines = [

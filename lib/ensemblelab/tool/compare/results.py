@@ -6,55 +6,24 @@ import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
-from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError, listed, printable
 from ensemblelab.core.intervals import Interval, written
 from ensemblelab.tool.compare.ensemble import Ensemble
 from ensemblelab.tool.compare.recommendation import Recommendation
+from ensemblelab.tool.compare.table import Entry, Table
 from ensemblelab.tool.metrics.definitions import Metric
 from ensemblelab.tool.scores.problem import Provenance, Schema
 
-LEADERS = 3  # the best methods, which the short table shows beside the plain average and the recommendation
 WIDTH = 116  # of the text, about that of the table
 ALWAYS_SHOWN = "accuracy", "nll", "ece"  # for classes and labels; `table` has the other metrics too
 VERSUS = "versus_best_member", "versus_average"
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One row of the table."""
-
-    name: str
-    role: str  # "member" or "method"
-    metrics: dict[str, float]
-    versus_best_member: Interval  # this entry's metric minus the other's, with a 95% interval
-    versus_average: Interval
-    label_auc: dict[str, float] | None = None
-    out_of_fold: dict[str, float] | None = None  # the same as `metrics`, unless there are test rows
-    calibration: Array | None = None  # (bins, 2): what was stated, and what happened
-    find_weights: Callable[[], Array | None] | None = field(default=None, repr=False, compare=False)
-    cost: str = ""  # of a cascade: its order, its mean cost and its worst case
-
-    @cached_property
-    def weights(self) -> Array | None:
-        """A method's weights, (members,) or (members, labels), from a fit on all the validation rows, on first use."""
-        return self.find_weights() if self.find_weights else None
-
-    def repeats(self, other: "Entry") -> bool:
-        """Tell whether two rows have the same scores, as methods that chose the same member do."""
-        return np.allclose([*self.metrics.values()], [*other.metrics.values()], rtol=1e-6, atol=0, equal_nan=True)
-
-
-def best_first(entries: list[Entry], metric: Metric) -> list[Entry]:
-    return sorted(entries, key=lambda entry: -metric.oriented(entry.metrics[metric.name]))
 
 
 def number(value: float) -> str:
@@ -85,11 +54,13 @@ class Comparison:
     Attributes
     ----------
     table : DataFrame
-        Every member and method, best first, with paired 95% intervals.
+        Every member and method, best first, with paired 95% intervals. The methods that cannot be recommended are
+        fitted when this, or `methods`, is first asked for.
     members, methods : list of Entry
         The same, with each method's weights.
     recommendation : Recommendation
-        Its `name`, its out-of-fold `value`, and its `gain` over the best member.
+        Its `name`, its out-of-fold `value`, what a `repair` of the best member gives, and the `gain` that combining
+        adds to that.
     ensemble : Ensemble
         The recommendation, fitted on all the validation rows. If a member may have leaked, this raises InputError
         until you leave that member out or trust it.
@@ -108,14 +79,13 @@ class Comparison:
     test_examples: int | None
     folds: int
     groups: int | None
-    members: list[Entry]
-    methods: list[Entry]
-    best_member: str  # on the validation rows
+    rows: Table
+    best_member: str  # out of fold, after its repair
     average: str
     recommendation: Recommendation
     readings: list[Provenance]
     remarks: list[str]  # on how the labels were read
-    warnings: list[str]
+    notes: list[str]  # the warnings about the input
     fitted: Ensemble  # handed out as `ensemble`
     question: str  # about a member that may have leaked, if there is one
     list_examples: Callable[[], pd.DataFrame]  # runs the folds again, so it is called only on demand
@@ -134,14 +104,27 @@ class Comparison:
         return self.list_examples()
 
     @property
-    def ranked(self) -> list[Entry]:
-        return best_first(self.members + self.methods, self.metric)
+    def members(self) -> list[Entry]:
+        return self.rows.members
+
+    @property
+    def methods(self) -> list[Entry]:
+        return self.rows.methods
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.notes + self.rows.warnings
+
+    def ranked(self, everything: bool = True) -> list[Entry]:
+        """List the rows that are shown: the members, the best one repaired, and the candidates or every method."""
+        repaired = [self.rows.repaired] if self.recommendation.repaired_by else []
+        return self.rows.best_first(self.members + repaired + (self.methods if everything else self.rows.candidates))
 
     @property
     def table(self) -> pd.DataFrame:
         """Every member and method by name, best first."""
         rows = []
-        for entry in self.ranked:
+        for entry in self.rows.best_first(self.members + self.methods):
             row: dict[str, Any] = {"name": entry.name, "role": entry.role, **entry.metrics}
             for key in VERSUS:
                 row |= dict(zip((key, f"{key}_low", f"{key}_high"), getattr(entry, key), strict=True))
@@ -154,18 +137,20 @@ class Comparison:
         what = self.schema.task.describe(len(self.schema.classes.names))
         groups = f" in {self.groups:,} groups" if self.groups else ""
         scored = f"on {self.test_examples:,} test rows" if self.test_examples else f"out of fold ({self.folds} folds)"
-        costs = filter(None, (entry.cost for entry in self.methods))
+        costs = filter(None, (entry.cost for entry in self.rows.candidates))
         direction = "higher" if self.metric.greater_is_better else "lower"
         return (
             f"{len(self.members)} members, {self.examples:,} validation rows{groups}, {what}. "
             f"Scored {scored} and ranked by {self.metric.name} ({direction} is better). "
-            + " ".join(["Differences are paired, with 95% intervals.", *self.conditions, *costs])
+            "Differences are paired, with 95% intervals. "
+            + " ".join(["A method is held against the best member after the same repair.", *self.conditions, *costs])
         )
 
     @property
     def recommended(self) -> Entry:
-        entries = self.members if self.recommendation.is_member else self.methods
-        return next(entry for entry in entries if entry.name == self.recommendation.name)
+        if self.recommendation.is_member:
+            return self.rows.repaired
+        return next(entry for entry in self.rows.candidates if entry.name == self.recommendation.name)
 
     def sign_of(self, difference: Interval) -> int:
         """Return 1 if the whole interval is a gain, −1 if it is all a loss, and otherwise 0."""
@@ -174,42 +159,60 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        """What may be said of the recommended method's gain over the best member."""
+        """What may be said of what combining adds."""
         r = self.recommendation
         if self.sign_of(r.gain) < 1:
-            return ", which could be noise"
+            return (
+                ", which is nothing clear and could be noise. If one model is easier to serve, "
+                f"{self.rows.repaired.title} alone would do: add --max-members 1 [max_members=1]"
+            )
         if r.folds_split_groups:
             return ", which may not last: the folds part rows that err together. --folds 5 keeps them together"
         if self.sign_of(self.recommended.versus_best_member) < 0:
             return ", but the test rows do not bear it out"
         return ", a real gain" if r.beats_prior else ""
 
-    @property
-    def advice(self) -> str:
-        """The recommendation and its evidence, in words."""
-        r, metric = self.recommendation, self.metric.name
+    def challenge(self, everything: bool) -> str:
+        """Say which of the table's methods scores better than the recommendation out of fold, if any does."""
+        rivals = self.methods if everything else self.rows.candidates
+        top = max(self.recommended, *rivals, key=lambda entry: self.metric.oriented(entry.lead.effect))
+        if self.sign_of(top.lead) > 0:
+            caution = "The best of many scores is partly luck, but if that lead matters to you, consider it."
+            return f"{top.name} leads it by {written(top.lead)} out of fold. {caution}"
+        if top is self.recommended:
+            return ""
+        return f"{top.name} scores best out of fold, but its lead of {written(top.lead)} is within noise."
+
+    def advise(self, everything: bool = False) -> str:
+        """Put the recommendation and its evidence in words, for the short table or that of every method."""
+        r = self.recommendation
+        value = f"({self.metric.name} {number(r.value)} out of fold)"
+        repair = f"Out of fold, the best single member, {self.best_member}, gains nothing from a repair."
+        if r.repaired_by:
+            repair = (
+                f"Out of fold, repairing the best single member, {self.best_member}, gives {written(r.repair)}: "
+                f"that is {r.repaired_by} fitted to it alone."
+            )
         if r.is_member:
-            sentences = [f"Use {r.name} alone ({metric} {number(r.value)}): no candidate beats it by more than noise."]
+            sentences = [f"Use {self.recommended.title} alone {value}: combining adds nothing beyond noise.", repair]
         else:
-            sentences = [
-                f"Use {r.name} ({metric} {number(r.value)} out of fold).",
-                f"Against the best single member, {self.best_member}, that is {written(r.gain)}{self.verdict}.",
-                self.recommended.cost,
-            ]
+            combining = f"On the same rows, combining adds {written(r.gain)}{self.verdict}."
+            sentences = [f"Use {r.name} {value}.", repair, combining, self.recommended.cost]
         if not r.beats_prior:
             sentences.append(
-                "But it is not clearly better than giving every row the same prediction, such as the class prior."
+                "But out of fold the recommendation is not clearly better than giving every row the same prediction, "
+                "such as the class prior."
             )
-        if self.sign_of(r.top_lead) > 0:
-            caution = "The best of many scores is partly luck, but if that lead matters to you, consider it."
-            sentences.append(f"{r.top} leads it by {written(r.top_lead)}. {caution}")
-        elif r.top != r.name:
-            sentences.append(f"{r.top} scores best, but its lead of {written(r.top_lead)} is within noise.")
+        sentences.append(self.challenge(everything))
         if self.test_examples:
             sentences.append("The test rows had no part in this choice.")
         if self.question:
             sentences = ["This holds only if there is a leak.", *sentences, self.question]
         return " ".join(filter(None, sentences))
+
+    @property
+    def advice(self) -> str:
+        return self.advise()
 
     @property
     def outcome(self) -> str:
@@ -219,44 +222,27 @@ class Comparison:
         r, metric = self.recommendation, self.metric.name
         promised, delivered = f"{metric} {number(r.value)}", number(self.recommended.metrics[metric])
         if not r.is_member:
-            promised += f" and {written(r.gain)} against {self.best_member}"
+            promised += f" and {written(r.gain)} from combining"
             delivered += f" and {written(self.recommended.versus_best_member)}"
         return f"{r.name} promised {promised} out of fold; the test set delivered {delivered}."
-
-    @property
-    def shortlist(self) -> list[Entry]:
-        """The members, the plain average, the recommendation, and the best methods that repeat no other row."""
-        if len(self.methods) <= 2 * LEADERS:
-            return self.ranked
-        wanted = self.average, self.recommendation.name, self.recommendation.top
-        shown = list(self.members)
-        for entry in self.methods:
-            if entry.name in wanted or entry.cost:
-                shown.append(entry)
-        most = len(shown) + LEADERS
-        for entry in self.methods:
-            if len(shown) < most and not any(map(entry.repeats, shown)):
-                shown.append(entry)
-        return best_first(shown, self.metric)
 
     def cells(self, everything: bool = False) -> list[list[str]]:
         """Write the short table as text, under its header; or the table of every method."""
         metrics = ("mse", "mae") if self.schema.task.numeric else (self.schema.task.default_metric, *ALWAYS_SHOWN)
         shown = dict.fromkeys([self.metric.name, *metrics])
         rows = [["name", "", *shown, f"vs best member ({self.best_member})", f"vs {self.average}"]]
-        entries = self.ranked if everything else self.shortlist
-        for e in entries:
+        for e in self.ranked(everything):
             values = (number(e.metrics[name]) for name in shown)
             differences = map(difference_text, (e.versus_best_member, e.versus_average))
-            rows.append([e.name, e.role, *values, *differences])
+            rows.append([e.title, "method" if e.role == "method" else "member", *values, *differences])
         return rows
 
     def label_cells(self) -> list[list[str]]:
         """Tabulate each label's AUC under the baselines and the recommendation, for a multi-label task."""
         if not self.recommended.label_auc:
             return []
-        wanted = self.best_member, self.average, self.recommendation.name, self.recommendation.top
-        aucs = pd.DataFrame({entry.name: entry.label_auc for entry in self.ranked}).filter(dict.fromkeys(wanted))
+        wanted = self.best_member, self.average, self.recommendation.name
+        aucs = pd.DataFrame({e.name: e.label_auc for e in self.ranked(everything=False)}).filter(dict.fromkeys(wanted))
         return [["AUC by label", *aucs], *map(list, aucs.map(number).itertuples())]
 
     def to_dict(self) -> dict[str, Any]:
@@ -285,11 +271,13 @@ class Comparison:
             "members": [entry(e) for e in self.members],
             "methods": [entry(e) for e in self.methods],
             "best_member": self.best_member,
+            "repaired_member": entry(self.rows.repaired),
             "average": self.average,
             "recommendation": {
                 "name": r.name,
                 "is_member": r.is_member,
-                "text": self.advice,
+                "text": self.advise(everything=True),
+                "repaired_by": r.repaired_by or None,
                 "outcome": self.outcome or None,
                 "weights": self.fitted.weights,
                 "command": self.command or None,
@@ -313,10 +301,9 @@ class Comparison:
                 text, WIDTH, initial_indent=indent, subsequent_indent=2 * indent, break_on_hyphens=False
             )
 
-        cells = self.cells(everything)
-        table = tabulate(cells, "firstrow", disable_numparse=True)
-        if hidden := len(self.ranked) - len(cells[1:]):
-            table += f"\n{hidden} more methods: --all, or .table in Python"
+        table = tabulate(self.cells(everything), "firstrow", disable_numparse=True)
+        if self.rows.waiting and not everything:
+            table += f"\n{len(self.rows.waiting)} more methods: --all, or .table in Python"
         store = f" To store it:\n  {self.command}" if self.command else ""
         parts = [
             "\n".join(["Read:", *(wrap(line, "  ") for line in [*describe_provenance(self.readings), *self.remarks])]),
@@ -324,7 +311,7 @@ class Comparison:
             table,
             tabulate(self.label_cells(), "firstrow", disable_numparse=True),
             *(wrap(f"Warning: {warning}") for warning in self.warnings),
-            wrap(f"Recommendation: {self.advice}") + store,
+            wrap(f"Recommendation: {self.advise(everything)}") + store,
             self.outcome,
         ]
         return printable("\n\n".join(filter(None, parts)))

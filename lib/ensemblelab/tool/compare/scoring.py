@@ -64,6 +64,7 @@ class Scorer:
         distinct, self.units = np.unique(unit_of_row[self.held], return_inverse=True)
         self.unit_count = len(distinct)
         self.rows_are_alike = self.unit_count == len(self.labels) and problem.weights is None  # and independent
+        self.scored_members: dict[int, Scored] = {}
 
     @cached_property
     def resamples(self) -> Array:
@@ -135,11 +136,20 @@ class Scorer:
         return {name: self.member(position) for position, name in enumerate(self.problem.schema.names)}
 
     def member(self, position: int) -> Scored:
-        ranking = self.problem.ranking_of(position, self.held) if self.needs_ranks else None
-        return self.score(self.output_of(position, self.held), ranking=ranking)
+        """Score a member as it was saved."""
+        if position not in self.scored_members:
+            ranking = self.problem.ranking_of(position, self.held) if self.needs_ranks else None
+            self.scored_members[position] = self.score(self.output_of(position, self.held), ranking=ranking)
+        return self.scored_members[position]
+
+    def merit(self, predicted: Array, decisions: Array | None = None) -> float:
+        """Return the oriented score of predictions without its interval, which is most of the work."""
+        if self.metric.takes == Takes.RANKS:
+            predicted = self.task.ranking(predicted)
+        return self.metric.score(self.labels, predicted if decisions is None else decisions, self.counts)
 
     def merit_of(self, member: int) -> float:
-        """Return a member's oriented score without its interval, which is most of the work."""
+        """Return the same of a member as it was saved."""
         predictions_of = self.problem.ranking_of if self.metric.takes == Takes.RANKS else self.output_of
         return self.metric.score(self.labels, predictions_of(member, self.held), self.counts)
 

@@ -1,0 +1,65 @@
+"""The baseline for a gain: the best single member, with every repair that the ensemble gets.
+
+A temperature, an intercept or a threshold helps one model too, so it is no gain from combining. A method that is shown
+one member alone can do nothing else, and so *repairs* it.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from operator import attrgetter
+
+import numpy as np
+
+from ensemblelab.tool.compare.cross_validation import CrossValidation
+from ensemblelab.tool.compare.scoring import Scored, Scorer
+from ensemblelab.tool.compare.trials import Trial
+from ensemblelab.tool.methods.catalogue import find_method
+from ensemblelab.tool.methods.fitting import Fit, Prediction, fit_for
+from ensemblelab.tool.metrics.definitions import METRICS
+
+ONE_MEMBER = "discrete-super-learner"  # the method under which a member is stored as it is
+merit = attrgetter("merit")
+
+
+class AsSaved(Trial):
+    """A member without any repair, not even a decision rule."""
+
+    member: int
+
+    @classmethod
+    def of(cls, validation: CrossValidation, member: int) -> "AsSaved":
+        return cls(validation, ONE_MEMBER, find_method(validation.examples.task, ONE_MEMBER), member)
+
+    def fit_without(self, fold: int) -> Fit:
+        examples = self.validation.examples
+        needs_no_rule = METRICS[examples.task][examples.task.smooth_metric]
+        return fit_for(needs_no_rule, self.method.estimator, examples, [self.member])
+
+    def predict(self) -> Prediction:
+        return self.predict_in_sample()
+
+    @cached_property
+    def scored(self) -> Scored:
+        return self.scored_by(self.validation.scorer)
+
+    def scored_by(self, tester: Scorer) -> Scored:
+        return tester.member(self.member)
+
+
+def merit_in_sample(trial: Trial) -> float:
+    return trial.validation.scorer.merit(*trial.predict_in_sample())
+
+
+def best_repaired(trial: Trial) -> Trial:
+    """Put each member through this trial's method alone, and return the trial of the one that is then best."""
+    # Our methods fit as few numbers to one member as to another, so one fit to each ranks them fairly, and only the
+    # winner needs the folds. The user's own estimator may learn its rows by heart.
+    repaired = [replace(trial, member=member) for member in trial.validation.affordable]
+    return max(repaired, key=merit if trial.method.custom else merit_in_sample)
+
+
+def has_one_model(validation: CrossValidation) -> bool:
+    """Tell whether there is nothing to combine: only one member may be used, or all are copies of it."""
+    examples, usable = validation.examples, validation.affordable
+    outputs = (examples.task.output(block[:, usable]) for _, block in examples.scores.blocks())
+    return validation.budget.most == 1 or all(np.allclose(each, each[:, :1], atol=0) for each in outputs)
