@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from ensemblelab.cli import classify, combine, paper
 from ensemblelab.cli.console import for_terminal, print_any_text, say, silence
-from ensemblelab.core.errors import InputError
+from ensemblelab.cli.file_flags import as_flags
+from ensemblelab.core.errors import InputError, Question
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,6 +29,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         silence(sys.stdout)
         return 141  # as if by SIGPIPE
+    except Question as question:
+        say(f"ensemblelab: {for_terminal(question.worded(as_flags))}")
     except InputError as error:
         say(f"ensemblelab: {for_terminal(error)}")
     except OSError as error:

@@ -1,6 +1,8 @@
 """The flags that say how to read a user's files."""
 
+import shlex
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -53,3 +55,17 @@ def options_from_flags(arguments: Namespace) -> Options:
         "header": {"yes": True, "no": False, None: None}[arguments.header],
     }
     return Options(**settings)
+
+
+def as_flags(settings: Mapping[str, Any]) -> str:
+    """Spell fields of `Options` as the flags that give them."""
+    flags = []
+    for field, value in settings.items():
+        flag = "--" + {"kinds": "kind", "label_columns": "label-column"}.get(field, field).replace("_", "-")
+        by_member = value if isinstance(value, Mapping) else {"": value}
+        for name, own in by_member.items():
+            text = ",".join(own) if isinstance(own, list) else str(own)
+            text = f"{name}={text}" if name else text
+            joint = "=" if text.startswith("-") else " "  # argparse takes -1 for a flag
+            flags.append(flag + joint + shlex.quote(text))
+    return " ".join(flags)

@@ -1,12 +1,39 @@
 """The package's one error and one warning, and the wording that their messages share."""
 
-import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 
 class InputError(ValueError):
     """Something that the user gave us is unusable. The message names it and says what to do."""
+
+
+class Question(InputError):
+    """The input has several possible meanings, and only the user knows which is right.
+
+    Attributes
+    ----------
+    cause : str
+    choices : mapping
+        From each meaning to the fields of `Options` that state it.
+    """
+
+    def __init__(self, cause: str, choices: Mapping[str, Mapping[str, Any]]) -> None:
+        super().__init__(cause, choices)
+        self.cause, self.choices = cause, choices
+
+    def worded(self, spell: Callable[[Mapping[str, Any]], str]) -> str:
+        """Put the question, with each answer's fields as `spell` writes them."""
+        answers = [f"If {meaning}, pass {spell(fields)}." for meaning, fields in self.choices.items()]
+        return " ".join([self.cause, *answers])
+
+    def __str__(self) -> str:
+        return self.worded(as_options)
+
+
+def as_options(fields: Mapping[str, Any]) -> str:
+    arguments = ", ".join(f"{field}={value!r}" for field, value in fields.items())
+    return f"options=Options({arguments})"
 
 
 class EnsembleWarning(UserWarning):
@@ -28,25 +55,3 @@ def printable(text: str) -> str:
 def check_option(name: str, value: object, allowed: tuple[str, ...]) -> None:
     if value not in allowed:
         raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}; got {value!r}.")
-
-
-def ask(message: str, meanings: Mapping[str, Mapping[str, Any]]) -> InputError:
-    """Return the error for input with several possible meanings, each given with the `Options` that state it."""
-    choices = [f"If {meaning}, pass {spelled(settings)}." for meaning, settings in meanings.items()]
-    return InputError(" ".join([message, *choices]))
-
-
-def spelled(settings: Mapping[str, Any]) -> str:
-    """Spell fields of `Options` as flags, and then in brackets as Python, which the command line leaves out."""
-    flags = []
-    for field, value in settings.items():
-        flag = "--" + {"kinds": "kind", "label_columns": "label-column"}.get(field, field).replace("_", "-")
-        by_member = value if isinstance(value, Mapping) else {"": value}
-        for name, own in by_member.items():
-            text = ",".join(own) if isinstance(own, list) else str(own)
-            text = f"{name}={text}" if name else text
-            flags.append(
-                flag + ("=" if text.startswith("-") else " ") + shlex.quote(text)
-            )  # argparse takes -1 for a flag
-    arguments = ", ".join(f"{field}={value!r}" for field, value in settings.items())
-    return f"{' '.join(flags)} [Options({arguments})]"

@@ -1,7 +1,5 @@
 """Made-up members, saved as users save theirs."""
 
-import ast
-import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +7,8 @@ import pandas as pd
 import pytest
 from scipy.special import expit, softmax
 
-from ensemblelab import InputError, Options
+from ensemblelab import Options
+from ensemblelab.core.errors import Question
 from ensemblelab.tool.readers.inputs import read_problem
 
 RANDOM = np.random.default_rng(7)
@@ -43,10 +42,9 @@ def read(scores, labels=None, **options):
 
 def offered(function, *arguments, **options):
     """The answers that a question offers, each as the arguments of `Options`."""
-    with pytest.raises(InputError) as asked:
+    with pytest.raises(Question) as asked:
         function(*arguments, **options)
-    calls = [ast.parse(call).body[0].value for call in re.findall(r"\[(Options\(.*?\))\]\.", str(asked.value))]
-    return [{key.arg: ast.literal_eval(key.value) for key in call.keywords} for call in calls]
+    return list(asked.value.choices.values())
 
 
 def close(actual, expected):

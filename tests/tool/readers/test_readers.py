@@ -179,17 +179,17 @@ def test_broken_text_is_explained(content, message):
 
 def test_ambiguity_names_the_option_that_settles_it():
     reordered = saved(A[["id", "dog", "cat", "bird"]].to_csv(index=False), "b.csv")
-    with pytest.raises(InputError, match="--classes"):
+    with pytest.raises(InputError, match="classes="):
         read(saved(CLEAN), reordered, labels="y.npy")
     np.testing.assert_allclose(read("a.csv", reordered, labels="y.npy", classes=PETS).output_of(1), P, atol=3e-6)
     with pytest.raises(InputError, match="no ids"):
         read("a.csv", saved(A[::-1].to_csv(index=False), "b.csv"), labels="y.npy")
     np.save("cube.npy", np.arange(60 * 60 * 3).reshape(60, 60, 3) / 7 - 5)
-    with pytest.raises(InputError, match="--member-axis"):
+    with pytest.raises(InputError, match="member_axis="):
         read("cube.npy")
     assert read("cube.npy", member_axis=1).scores[0, 1, 0] == 3 / 7 - 5
     prices = saved("id;price\n" + "".join(f"{n};1,{n:03}\n" for n in range(60)))
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="decimal="):
         read(prices, labels="y.npy", task="regression")
     assert [read(prices, labels="y.npy", task="regression", decimal=d).scores[2, 0] for d in ",."] == [1.002, 1002]
 

@@ -276,7 +276,7 @@ def test_a_sample_with_its_coordinates_in_another_order_is_asked_about():
 def test_a_member_without_ids_could_follow_the_sample_or_the_other_files():
     ensemble = Ensemble.fit({"a": CHANCE, "b": OTHER}, YES, "average-probabilities")
     scores, sample = {"a": pd.Series(CHANCE, IDS).iloc[SHUFFLE], "b": OTHER}, pd.DataFrame({"id": IDS, "target": 0.5})
-    by_id, _ = offered(ensemble.predict, scores, sample)
+    by_id, _ = offered(ensemble.predict, scores, sample, trust=["a", "b"])
     close(ensemble.predict(scores, sample, Options(**by_id))["target"], (CHANCE + OTHER) / 2)
     close(ensemble.predict(scores | {"a": pd.Series(CHANCE, IDS)}, sample)["target"], (CHANCE + OTHER) / 2)
 

@@ -184,7 +184,8 @@ class Ensemble:
 
     @classmethod
     def of_fit(cls, problem: Problem, method: str, fit: Fit, custom: bool = False) -> "Ensemble":
-        return cls(method, problem.schema, fit.model, fit.rule, custom=custom, ranges=score_ranges(problem))
+        ensemble = cls(method, problem.schema, fit.model, fit.rule, custom=custom)
+        return replace(ensemble, ranges=score_ranges(problem, ensemble.needed))
 
     def labelled(self, metric: Metric | None) -> "Ensemble":
         """Return a copy that notes the user's metric, if they gave one."""

@@ -67,6 +67,7 @@ class Document(BaseModel):
         classes_suit = not self.classes if task.numeric else len(self.classes) >= fewest_classes
         kinds = ["values"] if task.numeric else [*KINDS, "top-k"]
         hit_rates = [member.hit_rate for member in self.members if member.hit_rate is not None]
+        columns = len(self.classes) or 1
         rules = {
             "classes must all differ": len(set(self.classes)) == len(self.classes),
             f"classes do not suit a {task} task": classes_suit,
@@ -76,6 +77,9 @@ class Document(BaseModel):
             "members must have a hit_rate between 0 and 1": all(0 < rate < 1 for rate in hit_rates),
             "members must have a floor below their ceiling": all(m.floor < m.ceiling for m in self.members),
             "ranges must have an entry for each member": len(self.ranges) in (0, len(self.members)),
+            "ranges must have a mean for each column, or none": all(len(r.means) in (0, columns) for r in self.ranges),
+            "ranges must have a positive deviation": all(r.deviation > 0 for r in self.ranges),
+            "ranges must have two gaps for each peer": all(len(p.gaps) == 2 for r in self.ranges for p in r.peers),
             "members must have an order of the classes": all(set(m.order) <= set(self.classes) for m in self.members),
             "subset must list members, each once": len(set(subset) & set(range(len(self.members)))) == len(subset),
             "metric must be given, or null, from version 2 on": self.version == 1 or "metric" in self.model_fields_set,

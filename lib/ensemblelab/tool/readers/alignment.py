@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ensemblelab.core.arrays import Array, Floats
-from ensemblelab.core.errors import InputError, ask
+from ensemblelab.core.errors import InputError, Question
 from ensemblelab.tool.readers.joins import ABSENT, BY_POSITION, join, lacking, which_join
 from ensemblelab.tool.readers.names import stated_for
 from ensemblelab.tool.readers.options import Options
@@ -127,5 +127,5 @@ def rows_to_drop(gaps: Sequence[Gap], time: Floats | None, options: Options) -> 
             answers = {"such rows were never predicted, and are to be left out": {"unpredicted": "drop"}}
             if has_numbers:
                 answers["it predicted that value"] = {"unpredicted": "keep"}
-            raise ask(message, answers)
+            raise Question(message, answers)
     return np.logical_or.reduce([gap.mask for gap in gaps])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ensemblelab.core.arrays import Array, Floats
-from ensemblelab.core.errors import InputError, ask, listed
+from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.alignment import leading_rows
 from ensemblelab.tool.readers.formats import MAX_NUMBERS
 from ensemblelab.tool.readers.joins import which_join
@@ -29,7 +29,7 @@ def assemble(
     shape = (len(members), len(rows), len(classes)) if classes else (len(members), len(rows))
     if math.prod(shape) > MAX_NUMBERS:  # most likely, each value of a quantity was taken for a class
         message = f"{' × '.join(map(str, shape))} scores pass the limit of {MAX_NUMBERS:,}. Use fewer rows."
-        raise ask(message, {"the labels are quantities": {"task": "regression"}})
+        raise Question(message, {"the labels are quantities": {"task": "regression"}})
     is_float32 = schema.task.exclusive and all(s.values.dtype in (np.float16, np.float32) for s in sources.values())
     scores: Floats = np.zeros(shape, np.float32 if is_float32 else np.float64)
     labels = encoded(target, schema, options) if target else np.empty(0)
@@ -80,7 +80,7 @@ def require_scored_class(problem: Problem, check: LabelCheck) -> None:
     unnamed = [n for n in single if not problem.provenance[n].classes.endswith("by name")]
     if unnamed and classes.known_positive is None and not any(check.bears_out(problem.scores[:, n]) for n in unnamed):
         answers = {f"it is the score of {name}": {"positive": name} for name in classes.names}
-        raise ask(f"{members[unnamed[0]].name} has one column, and does not say which class is positive.", answers)
+        raise Question(f"{members[unnamed[0]].name} has one column, and does not say which class is positive.", answers)
 
 
 def require_labels_scale(problem: Problem, check: LabelCheck, target: Target) -> None:
@@ -92,7 +92,7 @@ def require_labels_scale(problem: Problem, check: LabelCheck, target: Target) ->
     names = [name for name, predictions in undeclared.items() if check.is_off_scale(predictions)]
     if names:
         own, labels = undeclared[names[0]], problem.labels
-        raise ask(
+        raise Question(
             f"The predictions of {listed(names)} follow the labels ({target.place}), but on another scale or with the "
             f"other sign: {names[0]} runs from {own.min():.4g} to {own.max():.4g}, and the labels from "
             f"{labels.min():.4g} to {labels.max():.4g}. Undo any logarithm or scaling, or check --label-column.",

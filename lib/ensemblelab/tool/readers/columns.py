@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblelab.core.arrays import Array, subsample
-from ensemblelab.core.errors import InputError, ask, listed
+from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.core.probabilities import probability_rows
 from ensemblelab.tool.readers.names import PREDICTION_NAMES, SIDE_NAMES, is_generic, mentions_score, plain, without_fold
 from ensemblelab.tool.readers.patterns import FEWEST_ROWS, find_distributions, is_whole, same_partition
@@ -141,7 +141,7 @@ class Columns:
         if not all(titles):
             return InputError(f"{message} Remove them, or add a header.")
         as_members = {"kinds": dict.fromkeys(titles, "KIND")} if beside_models else {"columns": "members"}
-        return ask(message, {"they are not": {"ignore": titles}, "each is a member": as_members})
+        return Question(message, {"they are not": {"ignore": titles}, "each is a member": as_members})
 
     def top_classes(self, columns: list[int]) -> Source | None:
         """Read a member that lists its likeliest classes and its confidence in each, if the table is such a one."""
@@ -228,7 +228,7 @@ class Columns:
             return True  # the labels will show if both rise with the same class
         if in_range and not self.has_twin:
             return False  # one array with each member's probability
-        raise ask(f"{self.table.origin} has {len(columns)} columns for two classes of labels.", LAYOUTS)
+        raise Question(f"{self.table.origin} has {len(columns)} columns for two classes of labels.", LAYOUTS)
 
     def why_no_member(self, column: int, models: list[list[int]], others: list[int]) -> str | None:
         """Return the proof, if there is one, that a column outside the models is no member of its own."""

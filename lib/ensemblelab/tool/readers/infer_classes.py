@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ensemblelab.core.errors import InputError, ask, listed
+from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.members import is_votes
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.sheet import MISSING, as_text
@@ -129,7 +129,7 @@ def from_column_names(sources: Sequence[Source], counted: bool, labels: Sequence
     for other in others:
         if counted and list(map(folded, other)) != list(map(folded, first)):
             answers = {f"0, 1, ... stand for {listed(order)}": {"classes": order} for order in (first, other)}
-            raise ask("The files order their classes differently, and the labels are numbers.", answers)
+            raise Question("The files order their classes differently, and the labels are numbers.", answers)
     return Classes(first)
 
 

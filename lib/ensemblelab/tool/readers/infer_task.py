@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ensemblelab.core.arrays import Array, Floats, subsample
-from ensemblelab.core.errors import ask, listed
+from ensemblelab.core.errors import Question, listed
 from ensemblelab.tool.readers.association import Truth, standardised
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.patterns import find_distributions
@@ -46,14 +46,14 @@ def task_of_whole_numbers(target: Target, truth: Floats, tables: Sequence[Source
     answers = {"they are quantities": {"task": "regression"}, "they are classes": {"task": "classification"}}
     negative = [label for label in target.distinct if label.startswith("-")]
     if len(negative) == 1 and negative[0] in UNLABELLED and not (votes < 0).any():  # 0, 1 and −1, beside one score
-        raise ask(message, {f"{negative[0]} marks a row without a label": {"uncertain": "ignore"}} | answers)
+        raise Question(message, {f"{negative[0]} marks a row without a label": {"uncertain": "ignore"}} | answers)
     if votes.size and not mostly_near_misses(votes[:, 0], truth):
         return CLASSIFICATION
     is_measured = are_estimates(columns, truth).any() or 2 * len(set(truth)) > len(truth)
     may_be_probabilities = np.abs(columns).max() <= 1
     if is_measured and not may_be_probabilities and votes.shape[1] < columns.shape[1]:
         return REGRESSION
-    raise ask(message, answers)
+    raise Question(message, answers)
 
 
 def are_estimates(columns: Floats, truth: Floats) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblelab.core.arrays import Array, Integers
-from ensemblelab.core.errors import InputError, ask, listed
+from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.dates import typed
 from ensemblelab.tool.readers.names import plain
 from ensemblelab.tool.readers.rows import first_of_each_id
@@ -150,4 +150,4 @@ def lacking(rows: Rows, reference: Rows, positions: Integers) -> str:
 def which_join(message: str, name: str, *ways: str) -> InputError:
     """Return the question of how the file called `name` is joined, with these answers or else both."""
     meanings = {"id": "the ids, or their sorted order, say which row is which", "position": "the rows are in one order"}
-    return ask(message, {meanings[way]: {"join": {name or "*": way}} for way in ways or meanings})
+    return Question(message, {meanings[way]: {"join": {name or "*": way}} for way in ways or meanings})

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblelab.core.arrays import Array, Floats, Integers, subsample
-from ensemblelab.core.errors import ask, listed
+from ensemblelab.core.errors import Question, listed
 from ensemblelab.core.probabilities import ROUNDING
 from ensemblelab.tool.readers.association import Truth, standardised
 from ensemblelab.tool.readers.columns import LAYOUTS
@@ -56,7 +56,7 @@ class LabelCheck:
         sign_is_best = self.truth.covariance(-scores) > 1.001 * self.truth.covariance(reordered)
         if not member.order_declared and sign_is_best and self.truth.rises_with(-scores):
             message = f"{member.name} is far worse than chance: its lowest scores fit the labels, as losses would."
-            raise ask(f"{message} Reverse their sign.", {"they are right as they are": as_it_is})
+            raise Question(f"{message} Reverse their sign.", {"they are right as they are": as_it_is})
         if order is not None:
             names = self.names_under(order, read)
             answers: dict[str, Any] = {}
@@ -64,7 +64,9 @@ class LabelCheck:
                 answers[f"{names[0]} is the positive class"] = {"positive": names[0]}
             answers |= {f"it scores {listed(names)}": {"order": {member.name: names}}, "it was read right": as_it_is}
             or_sign = ", or with the other sign, as losses have" if len(order) == 2 else ", estimated here"
-            raise ask(f"{member.name} fits the labels far better with its classes in another order{or_sign}.", answers)
+            raise Question(
+                f"{member.name} fits the labels far better with its classes in another order{or_sign}.", answers
+            )
         if member.kind == "logits" and not (member.declared or source.kind):
             self.check_logits(source.take(self.rows), read)
 
@@ -90,7 +92,7 @@ class LabelCheck:
         if exclusive and sample.width == 2 and not sample.layout and not read.member.order_declared:
             columns = standardised(np.nan_to_num(values, posinf=0, neginf=0)).T
             if all(self.truth.is_decisive(self.truth.columns[:, 1] * column) for column in columns):
-                raise ask(f"Both columns of {sample.origin} rise with the same class.", LAYOUTS)
+                raise Question(f"Both columns of {sample.origin} rise with the same class.", LAYOUTS)
 
     def is_off_scale(self, predictions: Floats) -> bool:
         """Tell whether a regression member follows the labels, but on another scale or with the other sign."""

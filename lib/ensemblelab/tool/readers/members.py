@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logit
 
 from ensemblelab.core.arrays import Array, Floats, Integers, two_classes
-from ensemblelab.core.errors import InputError, ask, check_option
+from ensemblelab.core.errors import InputError, Question, check_option
 from ensemblelab.core.probabilities import ZERO, are_probabilities, probability_rows
 from ensemblelab.tool.readers.association import standardised
 from ensemblelab.tool.readers.patterns import is_whole
@@ -173,5 +173,5 @@ def find_kind(source: Source, values: Floats, member: MemberSchema, exclusive: b
     is_bare_pair = source.width == 2 and not source.columns and source.rows.unit == "line"
     if is_bare_pair and is_whole(values) and np.ptp(values.sum(1)) and values.max() > 1:
         answers = {"their comma is a decimal mark": {"decimal": ","}, "not": {"kinds": {member.name: "logits"}}}
-        raise ask(f"{source.origin} has pairs of whole numbers.", answers)  # type: ignore[arg-type]
+        raise Question(f"{source.origin} has pairs of whole numbers.", answers)  # type: ignore[arg-type]
     return "labels" if are_votes else kinds.detect(values, exclusive, member.name, source.origin)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblelab.core.arrays import Array, Floats, Integers
-from ensemblelab.core.errors import ask
+from ensemblelab.core.errors import Question
 from ensemblelab.tool.readers.names import REPEAT_NAMES, plain
 from ensemblelab.tool.readers.patterns import vary_between
 from ensemblelab.tool.scores.problem import Problem, Rows
@@ -31,7 +31,7 @@ def with_repeats_grouped(problem: Problem, files: Sequence[Rows], keep_folds: bo
         counts = pd.crosstab(problem.beside[title], labels[:, 0])  # of each label in each repeat
         if len(counts) > len(counts.drop_duplicates()) == 1:
             message = f"Each {title} has the same labels, so examples repeat. Keep one, or name them with --groups."
-            raise ask(message, {"all the rows are different examples": {"ignore": [title]}})
+            raise Question(message, {"all the rows are different examples": {"ignore": [title]}})
     return problem
 
 

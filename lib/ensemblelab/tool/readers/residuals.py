@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ensemblelab.core.arrays import Floats, subsample
-from ensemblelab.core.errors import ask
+from ensemblelab.core.errors import Question
 from ensemblelab.tool.readers.names import words
 from ensemblelab.tool.readers.tables import Source
 from ensemblelab.tool.readers.targets import Target
@@ -34,7 +34,7 @@ def without_residuals(sources: list[Source], target: Target, stated: Sequence[st
             continue
         if not is_named_as_error(source.name):
             message = f"{source.name} is the residual of {origins[0]}, or the other way round. A residual is no member."
-            raise ask(message, {f"it is {name}": {"ignore": [name]} for name in (source.name, origins[0])})
+            raise Question(message, {f"it is {name}": {"ignore": [name]} for name in (source.name, origins[0])})
         residuals.append(source.name)
     ignored = [f"{name!r} (a residual)" for name in residuals]
     return [replace(s, ignored=(*s.ignored, *ignored)) for s in sources if s.name not in residuals]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblelab.core.arrays import Array, Integers
-from ensemblelab.core.errors import InputError, ask
+from ensemblelab.core.errors import InputError, Question
 from ensemblelab.tool.readers.names import FOLD_NAMES, ID_NAMES, INDEX_NAMES, is_id_like, is_label_or_score, plain
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.sheet import Sheet
@@ -115,7 +115,7 @@ def first_of_each_id(rows: Rows, *contents: Array) -> Integers:
     is_same[kept] = True
     if not is_same.all():
         at = is_same.argmin()
-        raise ask(
+        raise Question(
             f"{rows.place(at)}: the id {rows.index[at]!r} repeats {rows.unit} {rows.numbers[original[at]]}. "
             "Remove one or, after a repeated cross-validation, average each example's scores.",
             {"it names a group, not a row": {"groups": rows.id_name}},

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ensemblelab.core.arrays import Array, Integers
-from ensemblelab.core.errors import InputError, ask
+from ensemblelab.core.errors import InputError, Question
 from ensemblelab.tool.readers.names import plain
 from ensemblelab.tool.readers.patterns import is_whole
 from ensemblelab.tool.scores.classes import Texts
@@ -124,7 +124,7 @@ class Sheet:
             if grouped.all() and not cells.str.contains(".", regex=False).any():
                 at = self.place(cells.index.get_loc(commas.index[0]), column)
                 marks = {"it is a decimal mark": {"decimal": ","}, "it parts thousands": {"decimal": "."}}
-                raise ask(f"{at}: the comma in {commas.iloc[0]!r} is ambiguous.", marks)
+                raise Question(f"{at}: the comma in {commas.iloc[0]!r} is ambiguous.", marks)
             decimal = "." if grouped.all() else ","
         if decimal == ",":
             return cells.str.replace(r"\.(?=\d{3}(\.\d{3})*,)", "", regex=True).str.replace(",", ".")

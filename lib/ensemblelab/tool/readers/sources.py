@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ensemblelab.core.arrays import as_array
-from ensemblelab.core.errors import InputError, ask, listed
+from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.fold_files import ScoreFile, with_folds_concatenated
 from ensemblelab.tool.readers.formats import check_sizes, load
 from ensemblelab.tool.readers.names import FOLD_IN_NAME, LABEL_NAMES, mentions_score, names_of_files, plain, stem, words
@@ -83,7 +83,9 @@ def loaded_files(arguments: Sequence[str | Path], options: Options) -> list[Scor
     except InputError as error:
         if path in map(Path, arguments) or not any(map(path.is_relative_to, arguments)):
             raise
-        raise ask(str(error), {"it is no member": {"ignore": [path.name]}}) from None  # it only came with its folder
+        raise Question(
+            str(error), {"it is no member": {"ignore": [path.name]}}
+        ) from None  # it only came with its folder
     return files
 
 

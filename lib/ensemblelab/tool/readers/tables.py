@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ensemblelab.core.arrays import Array, Floats, Integers
-from ensemblelab.core.errors import InputError, ask, listed
+from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.formats import Arrays
 from ensemblelab.tool.readers.names import CLASS_KEYS, LABEL_NAMES, SCORE_KEYS, find_name, is_label_or_score, plain
 from ensemblelab.tool.readers.options import Options
@@ -187,7 +187,7 @@ def stacking_axis(name: str, shape: tuple[int, ...], origin: str, context: Conte
         fits = [length == members for length in shape[:2]]
     if sum(fits) != 1:
         answers = {f"it holds {shape[axis]} members or folds": {"member_axis": axis} for axis in (0, 1)}
-        raise ask(f"{origin} has the shape {shape}, which does not show the axis of its examples.", answers)
+        raise Question(f"{origin} has the shape {shape}, which does not show the axis of its examples.", answers)
     return fits.index(True)
 
 

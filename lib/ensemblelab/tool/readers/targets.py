@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblelab.core.arrays import Array, Floats, Integers
-from ensemblelab.core.errors import InputError, ask, listed
+from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.formats import Arrays, check_sizes, load
 from ensemblelab.tool.readers.names import FOLD_NAMES, ID_NAMES, LABEL_NAMES, is_generic, plain
 from ensemblelab.tool.readers.options import Options
@@ -110,7 +110,7 @@ class Target:
         counts = {"blank": np.sum(self.marks == BLANK), "uncertain": np.sum(self.marks == UNCERTAIN)}
         if unstated := [key for key, count in counts.items() if count and not policies[key]]:
             meanings = {"they are unknown": "ignore", "they mean no": "negative", "they mean yes": "positive"}
-            raise ask(
+            raise Question(
                 f"{self.rows.origin} has {counts['blank']:,} blank and {counts['uncertain']:,} uncertain (-1) cells, "
                 f"against {np.sum(self.marks == 0):,} of 0.",
                 {meaning: dict.fromkeys(unstated, policy) for meaning, policy in meanings.items()},
@@ -124,7 +124,7 @@ class Target:
         blank = self.cells == "" if self.as_numbers is None else np.isnan(self.as_numbers)
         if blank.any() and options.blank != "ignore":
             message = f"{self.rows.place(int(blank.argmax()))}: the label is missing. Fill it in."
-            raise ask(message, {"such rows are to be left out": {"blank": "ignore"}})
+            raise Question(message, {"such rows are to be left out": {"blank": "ignore"}})
         return blank | np.isin(self.cells, UNLABELLED) if options.uncertain == "ignore" else blank
 
     def numbers(self) -> Floats:
@@ -228,4 +228,4 @@ def shared_id_title(sheet: Sheet, labels: list[int], headers: Sequence[list[str]
 def which_labels(sheet: Sheet, columns: Sequence[int]) -> InputError:
     titles = [sheet.titles[c] for c in columns[:5] if sheet.header]
     message = f"{sheet.origin} does not show which column has the labels. Name it with --label-column."
-    return ask(message, {f"it is {title}": {"label_columns": [title]} for title in titles})
+    return Question(message, {f"it is {title}": {"label_columns": [title]} for title in titles})

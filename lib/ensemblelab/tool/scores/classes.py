@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ensemblelab.core.arrays import Array, Integers
-from ensemblelab.core.errors import InputError, ask, listed
+from ensemblelab.core.errors import InputError, Question, listed
 
 Texts = NDArray[np.object_]  # of strings
 INTEGER = re.compile(r"[-+]?\d+")
@@ -121,13 +121,13 @@ class Classes:
         if len(self.names) == 2:
             if (positive := self.known_positive) is None:
                 meanings = {f"it is {name}": {"positive": name} for name in self.names}
-                raise ask(f"{purpose} depends on which class is the positive one.", meanings)
+                raise Question(f"{purpose} depends on which class is the positive one.", meanings)
             return [1 - positive, positive]
         with suppress(ValueError):
             return np.argsort([float(name) for name in self.names]).tolist()  # type: ignore[no-any-return]
         if not self.ranked:
             message = f"{purpose} depends on the order of the classes, so list them from lowest to highest."
-            raise ask(message, {f"that is {' < '.join(self.names)}": {"classes": self.names}})
+            raise Question(message, {f"that is {' < '.join(self.names)}": {"classes": self.names}})
         return list(range(len(self.names)))
 
     @property
@@ -164,7 +164,7 @@ class Classes:
     def require_order(self, origin: str) -> None:
         if not self.ordered:
             orders = {f"it is {listed(names)}": {"classes": names} for names in (self.names, sorted(self.names))}
-            raise ask(f"{origin} does not name its classes, and their order is ambiguous.", orders)
+            raise Question(f"{origin} does not name its classes, and their order is ambiguous.", orders)
 
     def columns_of(self, origin: str, titles: Sequence[str] | None, width: int) -> tuple[list[int], str]:
         """Return which of a table's columns holds each class, and how that was decided."""

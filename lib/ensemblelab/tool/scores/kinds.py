@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logit
 
 from ensemblelab.core.arrays import Floats, Integers
-from ensemblelab.core.errors import InputError, ask, listed
+from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.core.probabilities import ROUNDING, ZERO, are_probabilities, probability_rows
 
 LINEAR = "linear-probabilities"  # they stray outside [0, 1] or do not sum to 1, as a linear model's do
@@ -61,7 +61,7 @@ def detect(values: Floats, exclusive: bool, name: str, origin: str) -> str:
 
 def which_kind(message: str, name: str, *possible: str) -> InputError:
     words = {LINEAR: "probabilities that need not lie in [0, 1] or sum to 1"}
-    return ask(message, {f"they are {words.get(kind, kind)}": {"kinds": {name: kind}} for kind in possible})
+    return Question(message, {f"they are {words.get(kind, kind)}": {"kinds": {name: kind}} for kind in possible})
 
 
 def soft_log(x: Floats) -> Floats:
