@@ -40,7 +40,7 @@ def test_metrics_by_name_and_by_callable():
     def balanced(labels, probabilities):
         return balanced_accuracy_score(labels, probabilities.argmax(1))
 
-    table = el.compare(X[:, :2], Y, metric=balanced, methods=["vote"]).table
+    table = el.compare(X[:, :2], Y, metric=balanced, greater_is_better=True, methods=["vote"]).table
     assert table["balanced"]["member-0"] == balanced(Y, X[:, 0])
     assert table["balanced"].is_monotonic_decreasing
     table = el.compare(X[..., 1], Y == 1, metric="auc", folds=2).table

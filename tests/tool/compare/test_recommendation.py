@@ -74,7 +74,7 @@ def test_a_metric_of_ones_own_brings_in_a_search():
     def high_quantile(truth, predicted):
         return mean_pinball_loss(truth, predicted, alpha=0.9)
 
-    ensemble = recommended(scaled, y, metric=high_quantile, task="regression")
+    ensemble = recommended(scaled, y, metric=high_quantile, greater_is_better=False, task="regression")
     assert set(ensemble.weights) <= {"member-2", "member-3"}
 
 

@@ -30,6 +30,7 @@ OF_SCORES = {
 OF_NUMBERS = {
     "mse": sk.mean_squared_error,
     "mae": sk.mean_absolute_error,
+    "mape": sk.mean_absolute_percentage_error,
     "rmse": sk.root_mean_squared_error,
     "msle": sk.mean_squared_log_error,
     "rmsle": sk.root_mean_squared_log_error,
@@ -85,9 +86,11 @@ def test_an_interval_without_resampling_is_as_wide_as_the_sampling_error(name):
     ("function", "upward", "takes"),
     [
         (sk.log_loss, False, Takes.VALUES),
-        (lambda y, p: sk.log_loss(y, p), False, Takes.VALUES),
-        (lambda y, p: sk.roc_auc_score(y, p), True, Takes.VALUES),
-        (lambda y, called: (y != called).mean(), False, Takes.DECISIONS),
+        (partial(sk.log_loss, normalize=False), False, Takes.VALUES),
+        (partial(sk.roc_auc_score, max_fpr=0.1), True, Takes.VALUES),
+        (sk.hinge_loss, False, Takes.VALUES),
+        (sk.d2_log_loss_score, True, Takes.VALUES),
+        (sk.cohen_kappa_score, True, Takes.DECISIONS),
         (partial(sk.fbeta_score, beta=2), True, Takes.DECISIONS),
         (sk.zero_one_loss, False, Takes.DECISIONS),
         ("jaccard_macro", True, Takes.DECISIONS),
@@ -95,9 +98,48 @@ def test_an_interval_without_resampling_is_as_wide_as_the_sampling_error(name):
         ("roc_auc_ovo", True, Takes.VALUES),
     ],
 )
-def test_a_metrics_direction_and_input_are_found(function, upward, takes):
+def test_the_direction_and_input_of_scikit_learns_metrics_are_known(function, upward, takes):
     metric = find_metric("classification", function, None, Classes(["0", "1"]), library(classes=2)[1])
     assert (metric.greater_is_better, metric.takes) == (upward, takes)
+
+
+@pytest.mark.parametrize("function", [sk.max_error, sk.mean_poisson_deviance, partial(sk.mean_pinball_loss, alpha=1)])
+def test_scikit_learns_losses_of_numbers_are_minimised(function):
+    targets, predicted = np.random.default_rng(1).exponential(size=(2, 50))
+    metric = find_metric("regression", function, None, Classes([]), targets)
+    assert metric.score(targets, predicted) == pytest.approx(-function(targets, predicted))
+
+
+def test_the_direction_of_any_other_function_is_asked_for():
+    def shortfall(truth, forecast):
+        return np.maximum(truth - forecast, 0).mean()
+
+    random = np.random.default_rng(0)
+    y = random.gamma(5, 10, 200)
+    members = {"good": y + random.normal(size=200), "poor": y + 15 * random.normal(size=200)}
+    with pytest.raises(el.InputError, match="greater_is_better"):
+        el.compare(members, y, metric=shortfall)
+    assert el.compare(members, y, metric=shortfall, greater_is_better=False).members[0].name == "good"
+
+
+@pytest.mark.parametrize(
+    ("function", "names"),
+    [
+        (lambda y, called: (y != called).mean(), [0, 1]),
+        (lambda y, called: called[y == 1].mean(), [0, 1]),
+        (lambda y, p: sk.average_precision_score(y, p), [1, 2]),
+        (lambda y, p: np.mean(p.argmax(1) == y), [1, 2, 3]),
+        (lambda y, p: np.mean(p.argmax(1) == y), ["dog", "bird", "cat"]),
+    ],
+)
+def test_an_input_that_cannot_be_proved_is_asked_for(function, names):
+    with pytest.raises(el.InputError, match="response_method"):
+        measured(function, names, True)
+
+
+def test_a_percentage_of_zero_is_refused():
+    with pytest.raises(el.InputError, match="one is 0"):
+        METRICS["regression"]["mape"](np.arange(3.0), np.ones(3))
 
 
 def test_a_scorer_that_we_do_not_have_gives_scikit_learns_number():
@@ -138,7 +180,7 @@ def measured(metric, names, greater_is_better=None, **stated):
 @pytest.mark.parametrize("function", [sk.f1_score, sk.recall_score, partial(sk.fbeta_score, beta=2)])
 def test_functions_and_scorers_see_the_users_own_labels(function, names):
     for metric in function, sk.make_scorer(function), lambda y, called: function(y, called):
-        value, y, called, _ = measured(metric, names)
+        value, y, called, _ = measured(metric, names, True)
         assert value == pytest.approx(function(y, called))
 
 
@@ -150,11 +192,6 @@ def test_a_function_of_one_column_gets_its_positive_classs(names):
         assert value == pytest.approx(sk.average_precision_score(y, p[:, names.index(1)]))
 
 
-def test_a_function_that_may_get_the_wrong_column_is_refused():
-    with pytest.raises(el.InputError, match=r"--positive|pos_label"):
-        measured(lambda y, p: sk.average_precision_score(y, p), [1, 2])
-
-
 def test_words_reach_a_function_and_a_scorer():
     function = partial(sk.precision_score, pos_label="fraud")
     for metric in function, sk.make_scorer(function), lambda model, x, y: function(y, model.predict(x)):
@@ -164,14 +201,14 @@ def test_words_reach_a_function_and_a_scorer():
 
 @pytest.mark.parametrize("metric", [lambda y, p: sk.log_loss(y, p), sk.get_scorer("neg_log_loss")])
 def test_probabilities_follow_the_sorted_labels(metric):
-    value, y, _, p = measured(metric, ["dog", "bird", "cat"])
+    value, y, _, p = measured(metric, ["dog", "bird", "cat"], False)
     assert value == pytest.approx(-sk.log_loss(y, p[:, [1, 2, 0]]))
 
 
-@pytest.mark.parametrize("names", [[1, 2], [1, 2, 3], ["dog", "bird", "cat"]])
-def test_a_function_written_for_the_classes_numbers_gets_them(names):
-    value, y, called, _ = measured(lambda y, p: np.mean(p.argmax(1) == y), names)
-    assert value == pytest.approx(np.mean(y == called))
+@pytest.mark.parametrize("names", [[0, 1], [1, 2, 3], [20, 10, 30]])
+def test_a_function_that_accepts_only_the_classes_numbers_gets_them(names):
+    value, y, _, p = measured(lambda y, p: p[np.arange(len(y)), y].mean(), names, True)
+    assert value == pytest.approx(p[y[:, None] == names].mean())
 
 
 @pytest.mark.parametrize("metric", ["f1", "recall", sk.f1_score, sk.recall_score, sk.make_scorer(sk.recall_score)])

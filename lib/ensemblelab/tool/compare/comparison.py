@@ -69,9 +69,9 @@ def compare(
         If given, the table is about these. The recommendation never looks at them.
     metric : str or callable, optional
         Our name for one, a scikit-learn scorer or its name, or a function of (your labels, predictions). Methods
-        are fitted to it. A function gets probabilities or, if it cannot use them, the decided classes.
+        are fitted to it. A function that accepts both probabilities and classes must be given as a scorer.
     greater_is_better : bool, optional
-        The direction of a function. By default it is found by trying the function out.
+        The direction of a function, which is required unless it is one of scikit-learn's.
     methods : sequence of str or mapping, optional
         Only these, beside the plain average: our names, or your names for estimators of your own.
     folds : int, splitter, array or str, optional

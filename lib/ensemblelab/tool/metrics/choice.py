@@ -9,7 +9,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.tool.metrics.definitions import METRICS, Metric, in_order
-from ensemblelab.tool.metrics.functions import Function, from_function, is_scorer, name_of
+from ensemblelab.tool.metrics.functions import Function, described, from_function, name_of
 from ensemblelab.tool.scores.classes import Classes, exact
 from ensemblelab.tool.scores.task import CLASSIFICATION, Task, task_named
 
@@ -46,13 +46,10 @@ def find_metric(
         return metric
     if not callable(metric):
         return named(task, metric or task.default_metric, classes, labels)
-    if is_scorer(metric):
-        scorer = Function(metric, name_of(metric), is_scorer=True)
-        return from_function(scorer, task, classes, labels, greater_is_better=True)
     # We have a faster equal of some of scikit-learn's functions, which keeps the function's name.
     ours = {id(known.function): known for known in METRICS[task].values()}.get(id(metric))
     if ours is None:
-        return from_function(Function(metric, name_of(metric)), task, classes, labels, greater_is_better)
+        return from_function(described(metric, greater_is_better), task, classes, labels)
     own = classes.labels.tolist()
     if classes.positive is None and len(own) == 2 and 1 in own:  # the function's own default, pos_label=1
         classes = replace(classes, positive=classes.names[own.index(1)])
@@ -74,8 +71,8 @@ def named(task: Task, name: str, classes: Classes, labels: Array) -> Metric:
         raise InputError(
             f"There is no {task} metric {name!r}. Choose from: {choices}; or a scikit-learn scorer's name."
         )
-    scorer = Function(get_scorer(name), name, is_scorer=True)
-    return from_function(scorer, task, classes, labels, greater_is_better=True, renumber=classes.positive is not None)
+    scorer = Function(get_scorer(name), name)
+    return from_function(scorer, task, classes, labels, renumber=classes.positive is not None)
 
 
 def for_classes(metric: Metric, task: Task, classes: Classes) -> Metric:

@@ -188,6 +188,13 @@ def absolute_errors(targets: Array, predicted: Array) -> Array:
     return np.abs(predicted - targets)
 
 
+def relative_errors(targets: Array, predicted: Array) -> Array:
+    """Give each absolute error as a fraction of its target."""
+    if not targets.all():
+        raise InputError("mape divides by the targets, and one is 0. Choose another --metric, such as mae.")
+    return np.abs(predicted / targets - 1)
+
+
 def squared_log_errors(targets: Array, predicted: Array) -> Array:
     """Square the errors of log(1 + y). A negative prediction counts as 0."""
     if targets.min() < 0:
@@ -241,6 +248,7 @@ MULTILABEL_METRICS = by_name(
 REGRESSION_METRICS = by_name(
     mean_of("mse", False, squared_errors, **like(sk.mean_squared_error), reported=True),
     mean_of("mae", False, absolute_errors, **like(sk.mean_absolute_error), reported=True),
+    mean_of("mape", False, relative_errors, **like(sk.mean_absolute_percentage_error)),
     Metric("rmse", False, partial(root_mean, squared_errors), **like(sk.root_mean_squared_error)),
     mean_of("msle", False, squared_log_errors, **like(sk.mean_squared_log_error)),
     Metric("rmsle", False, partial(root_mean, squared_log_errors), **like(sk.root_mean_squared_log_error)),

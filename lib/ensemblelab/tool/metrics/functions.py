@@ -1,25 +1,32 @@
 """A user's function, or a scikit-learn scorer, as a Metric.
 
-A function does not say whether it takes probabilities or decisions, or which way is better. So it is shown good and
-spoiled predictions in each form, and is given the first form in which it tells them apart.
+A scorer says which way is better and what it takes, and scikit-learn's own functions say so by their names. Of any
+other function the user states the direction. Its input is known only where it refuses every other, and is otherwise
+asked for.
 """
 
 import inspect
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.metrics import make_scorer
 from sklearn.utils import Tags
 
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError
-from ensemblelab.tool.metrics.definitions import Metric, Takes, decided, in_order
+from ensemblelab.tool.metrics.definitions import Metric, Takes, decided
 from ensemblelab.tool.metrics.measures import MetricOfWeights
 from ensemblelab.tool.scores.classes import Classes
 from ensemblelab.tool.scores.task import CLASSIFICATION, MULTILABEL, REGRESSION, Task
+
+LOSSES = "_loss", "_error", "_deviance"  # how scikit-learn ends the name of a function for which lower is better
+# What one of its functions takes, by the name of the second parameter. Any other name stands for decisions or numbers.
+RESPONSES = {"y_proba": "predict_proba", "y_score": "predict_proba", "pred_decision": "decision_function"}
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,8 @@ class Function:
 
     call: Callable[..., float]
     name: str
-    is_scorer: bool = False
+    greater_is_better: bool = True
+    is_scorer: bool = True
 
     def __call__(self, view: View, labels: Array, predictions: Array, **weights: Array) -> float:
         if not self.is_scorer:
@@ -85,7 +93,7 @@ class Function:
 
             return value
 
-        return Metric(self.name, True, prepare, takes=view.takes)
+        return Metric(self.name, self.greater_is_better, prepare, takes=view.takes)
 
 
 def parameters_of(function: Callable[..., float]) -> dict[str, inspect.Parameter]:
@@ -104,6 +112,26 @@ def name_of(function: Any) -> str:
     inner = getattr(function, "_score_func", function)
     name = getattr(getattr(inner, "func", inner), "__name__", "metric")
     return f"neg_{name}" if getattr(function, "_sign", 1) < 0 else name
+
+
+def described(function: Callable[..., float], greater_is_better: bool | None) -> Function:
+    """Take what is known of a scorer or of one of scikit-learn's functions, and ask for the direction of any other."""
+    name = name_of(function)
+    if is_scorer(function):
+        return Function(function, name)
+    inner = getattr(function, "func", function)  # of a partial
+    if getattr(inner, "__module__", "").startswith("sklearn.metrics"):
+        second = list(parameters_of(function))[1]
+        # Before scikit-learn 1.8, the log loss called its probabilities y_pred.
+        response = "predict_proba" if "log_loss" in name else RESPONSES.get(second, "predict")
+        is_score = not name.endswith(LOSSES) if greater_is_better is None else greater_is_better
+        return Function(make_scorer(function, response_method=response), name, is_score)
+    if greater_is_better is None:
+        raise InputError(
+            f"Is a higher or a lower {name} better? Pass greater_is_better=True or False, or give the metric as "
+            f"sklearn.metrics.make_scorer({name}, greater_is_better=...)."
+        )
+    return Function(function, name, greater_is_better, is_scorer=False)
 
 
 def class_views(own: Array, function: Function) -> list[View]:
@@ -133,110 +161,57 @@ def label_views(names: Array, function: Function) -> list[View]:
     return [View("predict_proba", classes=classes), View("predict", lambda p: 1 * (p > 0.5), classes=classes)]
 
 
-def spoiled(good: Array, wrong: Array, rows: Array) -> Array:
-    """Copy the good predictions, with two of every three of these rows made wrong."""
-    chosen = np.flatnonzero(rows)
-    chosen = chosen[np.arange(len(chosen)) % 3 < 2]
-    mixed = good.copy()
-    mixed[chosen] = wrong[chosen]
-    return mixed
-
-
-def class_probes(labels: Array, classes: int) -> list[Array]:
-    """Make good predictions, then four spoiled ones: the odd or the even classes, mistaken up or down."""
-    good = 0.8 * (labels[:, None] == np.arange(classes)) + 0.2 / classes
-    mistakes = np.roll(good, 1, axis=1), np.roll(good, -1, axis=1)
-    return [good, *(spoiled(good, wrong, labels % 2 == side) for wrong in mistakes for side in (0, 1))]
-
-
-def label_probes(labels: Array, classes: int) -> list[Array]:
-    good = np.where(labels == 1, 0.9, 0.1)
-    return [good, spoiled(good, 1 - good, np.ones(len(labels)))]
-
-
-def number_probes(targets: Array, classes: int) -> list[Array]:
-    wrong = targets + (targets.std() or 1) * np.random.default_rng(0).uniform(1, 3, len(targets))
-    return [targets, spoiled(1.0 * targets, wrong, np.ones(len(targets)))]
-
-
 VIEWS: dict[str, Callable[[Array, Function], list[View]]] = {
     CLASSIFICATION: class_views,
     MULTILABEL: label_views,
     REGRESSION: lambda names, function: [View("predict")],
 }
-PROBES = {CLASSIFICATION: class_probes, MULTILABEL: label_probes, REGRESSION: number_probes}  # good, then spoiled ones
 
 
-@dataclass(frozen=True)
-class Response:
-    """What a function made of the probes, in one view."""
+class Response(NamedTuple):
+    """A view that a function accepts, as a metric, and its value on some arbitrary predictions."""
 
     metric: Metric
-    values: Array
-
-    @property
-    def lead(self) -> int:
-        """How many spoiled predictions scored lower than the good ones, less how many scored higher."""
-        good, *others = self.values
-        return int(sum(good > other for other in others) - sum(good < other for other in others))
+    value: float
 
 
-def first_response(function: Function, views: list[View], labels: Array, probes: list[Array]) -> Response | Exception:
-    """Return the first response that tells the probes apart, or else the error that the function raised."""
-    responses, errors = [], []
-    for view in views:
-        metric = function.metric(view)
+def responses(function: Function, task: Task, shown: Array, labels: Array, errors: list[Exception]) -> list[Response]:
+    """Call the function once in each view, with `shown` as the classes' labels. Its refusals are added to `errors`."""
+    if task.numeric:
+        predicted = np.full(len(labels), labels.mean())
+    else:
+        predicted = task.output(np.random.default_rng(0).normal(size=(len(labels), len(shown))))
+    accepted = []
+    for metric in map(function.metric, VIEWS[task](shown, function)):
         try:
             with warnings.catch_warnings(action="ignore"):
-                responses.append(Response(metric, np.array([metric(labels, probe) for probe in probes])))
+                accepted.append(Response(metric, metric(labels, predicted)))
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             errors.append(error)
-    if not responses:
-        return errors[-1]
-    return max(responses, key=lambda response: response.lead != 0)
+    return accepted
 
 
-def renumbered(response: Response, classes: Classes, labels: Array, probes: list[Array]) -> Metric:
-    """Number the classes in their own order, if the function would give another value under another numbering."""
-    metric, count = response.metric, len(classes.names)
-    rotated = in_order(metric, np.roll(np.arange(count), 1))
-    with warnings.catch_warnings(action="ignore"):
-        symmetric = np.allclose([rotated(labels, probe) for probe in probes], response.values, equal_nan=True)
-    return metric if symmetric else in_order(metric, np.array(classes.lowest_first(metric.name)))
-
-
-def from_function(
-    function: Function,
-    task: Task,
-    classes: Classes,
-    labels: Array,
-    greater_is_better: bool | None,
-    renumber: bool = False,
-) -> Metric:
+def from_function(function: Function, task: Task, classes: Classes, labels: Array, renumber: bool = False) -> Metric:
     """Make a Metric of a function. It sees the user's labels, unless it needs 0 to K − 1 or `renumber` says so."""
-    numbers = np.arange(len(classes.names))
-    probes = PROBES[task](labels, len(numbers))
+    errors: list[Exception] = []
+    respond = partial(responses, function, task, labels=labels, errors=errors)
+    own, numbered = respond(classes.labels), []
+    if task.exclusive:
+        numbered = respond(classes.labels.argsort().argsort())
+    if numbered and (renumber or not own):
+        own = numbered = respond(np.argsort(classes.lowest_first(function.name)))
+    if not own:
+        raise InputError(f"The metric {function.name} does not suit this {task} task: {errors[-1]}") from errors[-1]
 
-    def response_to(values: Array) -> Response | Exception:
-        return first_response(function, VIEWS[task](values, function), labels, probes)
-
-    own = response_to(numbers if renumber else classes.labels)
-    if task == CLASSIFICATION and (renumber or classes.labels.tolist() != numbers.tolist()):
-        numbered = response_to(numbers)
-        if isinstance(numbered, Response) and (renumber or prefers_numbers(own, numbered)):
-            own = replace(numbered, metric=renumbered(numbered, classes, labels, probes))
-    if isinstance(own, Exception):
-        raise InputError(f"The metric {function.name} does not suit this {task} task: {own}") from own
-    return replace(own.metric, greater_is_better=own.lead >= 0 if greater_is_better is None else greater_is_better)
-
-
-def prefers_numbers(own: Response | Exception, numbered: Response) -> bool:
-    """Tell whether the function was written for the classes' numbers, as one that compares with an argmax is."""
-    if isinstance(own, Exception):
-        return numbered.lead != 0
-    if own.lead == -numbered.lead != 0:
+    # A plain function may accept what it was not written for: probabilities in place of decisions, or the user's
+    # labels where it compares them with an argmax. So its next view, and the classes' numbers, must make no difference.
+    first, rivals = own[0], own[1:2]
+    if first.metric.takes == Takes.VALUES:
+        rivals += numbered[:1]
+    if not (function.is_scorer or np.allclose([each.value for each in rivals], first.value, equal_nan=True)):
         raise InputError(
-            f"The metric {own.metric.name} runs one way on your labels and the other way on 0 to K − 1, so it may be "
-            "getting the wrong class's probability. Wrap it in sklearn.metrics.make_scorer, with pos_label."
+            f"What does {function.name} take? It accepts several inputs, and gives them different values. Give it as "
+            f"sklearn.metrics.make_scorer({function.name}, greater_is_better={function.greater_is_better}), with "
+            'response_method="predict" for classes or "predict_proba" for probabilities. It then gets your own labels.'
         )
-    return abs(numbered.lead) > abs(own.lead)
+    return first.metric
