@@ -169,7 +169,7 @@ def test_a_cascade_is_exported_even_if_its_skipping_cannot_be(road, monkeypatch)
 
 
 def test_a_library_from_an_earlier_release_predicts(cli):
-    shutil.unpack_archive(Path(__file__).with_name("stored") / "c83104e.zip", "old")
+    shutil.unpack_archive(Path(__file__).parents[1] / "training/stored/c83104e.zip", "old")
     data, rows = digits(), range(840, 850)  # its first test images
     for row in rows:
         Image.fromarray(data.images[row]).save(f"{row}.png")

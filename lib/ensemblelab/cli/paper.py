@@ -43,7 +43,8 @@ def sbatch_option(text: str) -> tuple[str, str | bool]:
 def add_commands(commands: Any) -> None:
     parser = commands.add_parser("reproduce", help="regenerate every table and figure of the study")
     parser.add_argument("folder", type=Path, metavar="DIR", help="gets figures/ and notebooks/")
-    parser.add_argument("--scores", type=Path, metavar="DIR", help="a score library (default: the shipped one)")
+    scores = "a score library's folder, or a shipped one's name (default: paper)"
+    parser.add_argument("--scores", type=Path, metavar="DIR", help=scores)
     parser.add_argument("--only", nargs="+", default=(), metavar="NN", help="the notebooks that start with these")
     parser.add_argument("-p", "--parameter", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"))
     parser.set_defaults(run=run_reproduce)
@@ -94,7 +95,7 @@ def regenerate(folder: Path, parameters: dict[str, Any], only: Any = ()) -> int:
 
 
 def run_reproduce(arguments: Namespace) -> int:
-    parameters = {"scores": str(arguments.scores.resolve())} if arguments.scores else {}
+    parameters = {"scores": str(arguments.scores)} if arguments.scores else {}
     for name, text in arguments.parameter:
         parameters[name] = text
         with suppress(ValueError):
@@ -132,7 +133,6 @@ def launch(
 ) -> "TrainingResult":
     """Train the runs that the folder lacks, here or on Slurm, as the flags say."""
     from ensemblelab.training.launcher import train
-    from ensemblelab.training.slurm import Slurm
     from ensemblelab.training.worker import Settings
 
     deadline = math.inf if arguments.minutes is None else time.time() + 60 * arguments.minutes
@@ -140,6 +140,8 @@ def launch(
     settings = Settings(arguments.data, load, deadline=deadline, device=arguments.device, **speed_ups)
     slurm = None
     if arguments.cluster == "slurm":
+        from ensemblelab.training.slurm import Slurm
+
         slurm = Slurm(arguments.partition, arguments.time, arguments.gpus, arguments.cpus, dict(arguments.slurm))
     try:
         return train(profile, recipes, out, settings, arguments.only, arguments.at_once, slurm, data, arguments.replace)

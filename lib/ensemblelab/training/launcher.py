@@ -28,7 +28,7 @@ from ensemblelab.core.store import member_path
 from ensemblelab.display.progress import tell
 from ensemblelab.models.footprint import footprint, gib_needed, work
 from ensemblelab.models.weights import weights_path
-from ensemblelab.training.devices import MOST_STREAMS, cores, find_devices, spare_gib
+from ensemblelab.training.devices import MOST_STREAMS, cores, find_devices, spare_gib, threads_each
 from ensemblelab.training.worker import Assignment, Failures, Settings, train_task
 from ensemblelab.training.workspace import Workspace, discard
 
@@ -83,7 +83,7 @@ def train(
     elif todo:
         if devices == ["cpu"]:
             devices *= at_once or cpu_processes(recipes)
-            settings = replace(settings, threads=max(1, cores() // len(devices)))
+            settings = replace(settings, threads=threads_each(len(devices)))
         failures = train_locally(todo, devices, at_once, workspace, data, settings)
     return TrainingResult(failures, [recipe.name for recipe in recipes if not workspace.finished(recipe, data)])
 

@@ -205,6 +205,8 @@ def train_wave(wave: Wave, data: DeviceData, workspace: Workspace, settings: Set
     else:
         for recipe in wave:
             group.add(recipe)
+    if speed.graph:  # once the graphs replay, nothing should be new to the device
+        group.each(lambda run: run.rehearse() if isinstance(run, Run) else None)
     names = list(group.runs)
 
     def forecast(run: Run) -> None:
