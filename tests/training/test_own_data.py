@@ -21,7 +21,7 @@ from ensemblelab.images.datasets import DEBIAN_FASHION, Loader
 from ensemblelab.models.custom import Custom
 from ensemblelab.models.weights import load_network
 from ensemblelab.training.recipe_file import read_recipe_file
-from ensemblelab.training.run_choice import adapted
+from ensemblelab.training.run_choice import adapted, runs_for, runs_from_file
 from tiny import train_here
 
 DIGITS = load_digits()
@@ -186,6 +186,7 @@ def test_the_documented_recipes_train_and_compare(cli, archive):
         ('network = "resnet"\nepoch = 3', "no key 'epoch'. Did you mean 'epochs'"),
         ('network = "resnet"\n[default]', "no key 'default'"),
         ('network = "resnet"\nepochs = 0', "epochs: Input should be greater than 0"),
+        ('network = "resnet"\nflip = true', "flip: Input should be 'random'"),
         ('network = "resnett"', "got 'resnett'"),
         ('network = "vgg"\ndepth = 11', "a depth of 16"),
         ('network = "nowhere:net"', "No module named 'nowhere'"),
@@ -196,6 +197,21 @@ def test_the_documented_recipes_train_and_compare(cli, archive):
 def test_a_faulty_recipe_is_named(cli, archive, lines, message):
     Path("r.toml").write_text(f'[[run]]\nname = "a"\n{lines}')
     assert message in cli(["train", "--recipes", "r.toml", "--dataset", archive], status=2)
+
+
+def test_a_stated_number_of_images_holds_even_if_it_is_the_papers(tmp_path):
+    run = '[[run]]\nname = "{}"\nnetwork = "nin"\n'
+    (tmp_path / "r.toml").write_text(run.format("all") + run.format("some") + "images = 45000")
+    data = Dataset("many", ["a"], np.zeros((0, 8, 8, 1), np.uint8), np.zeros(0), standard_splits(54_000, 10, 10))
+    recipes = runs_for(runs_from_file(tmp_path / "r.toml", None), data, tmp_path, None, usually_flips=False)
+    assert [recipe.sample.images for recipe in recipes] == [54_000, 45_000]
+
+
+def test_a_device_gives_each_split_as_the_data_set_does():
+    data = Dataset("digits", list("01234"), IMAGES[:40, ..., None], LABELS[:40], standard_splits(20, 10, 10))
+    device = DeviceData(data, torch.device("cpu"))
+    for split in data.splits:
+        np.testing.assert_array_equal(device.split(split), data.images_of(split))
 
 
 def test_an_edited_network_is_another_recipe(tmp_path):

@@ -198,7 +198,7 @@ def test_a_second_project_with_the_same_folder_name_is_refused_without_loss(cli)
 def test_a_recipe_file_keeps_the_digests_that_c83104e_gave_it(tmp_path):
     (tmp_path / "r.toml").write_text(
         '[[run]]\nname="a"\nnetwork="resnet"\nwidth=1\nrate=1\ndropout=0\nresidual_gain=1\nweight_decay=0\nmomentum=0\n'
-        "clip=5\nscales=[0.5,1]\ndrops=[150,100]\ncheckpoints=[50]\nflip=false\nadam_rate=1\n"
+        "clip=5\nscales=[0.5,1]\ndrops=[150,100]\ncheckpoints=[50]\nflip='never'\nadam_rate=1\n"
         '[[run]]\nname="b"\nnetwork="vgg"\noptimiser="muon"\nhold=80\nseed=0\nflip="alternate"\nscales=[1]\n'
         "images=500\nwarmup=0\nrepeat=2"
     )

@@ -181,8 +181,8 @@ class DeviceData:
             torch.cuda.synchronize(device)  # other streams are about to read the images
 
     def split(self, name: str) -> Tensor:
-        if name == "shifted":
-            return torch.from_numpy(self.source.shifted).to(self.device)
+        if name in ("shifted", "mirrored"):  # the device holds only the originals
+            return torch.from_numpy(self.source.images_of(name).copy()).to(self.device)
         return self.images[self.source.splits[name]]
 
     def batch(self, plan: Tensor, cutout: int) -> tuple[Tensor, Tensor]:

@@ -115,8 +115,8 @@ def unknown_key(key: str, known: list[str]) -> str:
     return f"there is no key {key!r}. The keys are {', '.join(known)}."
 
 
-def read_recipe_file(path: Path) -> tuple[list[Recipe], set[str]]:
-    """Return a file's recipes, and the names of those that say whether to mirror the images."""
+def read_recipe_file(path: Path) -> tuple[list[Recipe], dict[str, set[str]]]:
+    """Return a file's recipes, and the keys that it states for each."""
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -127,23 +127,20 @@ def read_recipe_file(path: Path) -> tuple[list[Recipe], set[str]]:
     if not (runs and isinstance(runs, list) and all(isinstance(table, dict) for table in (defaults, *runs))):
         raise InputError(f"{path} needs a [[run]] table for each run, and may have one [defaults] table.")
     recipes: list[Recipe] = []
-    stating_flips: set[str] = set()
+    keys: dict[str, set[str]] = {}
     for number, run in enumerate(runs, start=1):
         place = f"{path}, run {run.get('name', number)}"
         table = defaults | run
         if stray := sorted(set(table) - set(KEYS)):
             raise InputError(f"{place}: {unknown_key(stray[0], list(KEYS))}")
-        if isinstance(table.get("flip"), bool):
-            table["flip"] = "random" if table["flip"] else "never"
         try:
             repeats = recipes_of(Entry.model_validate(table), path.parent)
         except pydantic.ValidationError as error:
             raise InputError(f"{place}, {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}.") from None
         recipes += repeats
-        if "flip" in table:
-            stating_flips.update(recipe.name for recipe in repeats)
+        keys |= {recipe.name: set(table) for recipe in repeats}
     # Members are files, whose names may ignore case. "library" is the name of the folder's own lock.
     names = [member.casefold() for recipe in recipes for member in recipe.members]
     if twice := sorted({name for name in names if names.count(name) > 1 or name == "library"}):
         raise InputError(f"{path}: the name {listed(twice)} is taken. Give each run its own.")
-    return recipes, stating_flips
+    return recipes, keys

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +23,10 @@ class Runs(NamedTuple):
 
     profile: str
     recipes: list[Recipe]
-    stating_flips: Collection[str] = ()  # the runs whose recipe file says whether to mirror the images
+    keys: Mapping[str, Collection[str]] = {}  # those that a recipe file states, for each run
+
+    def states(self, recipe: Recipe, key: str) -> bool:
+        return key in self.keys.get(recipe.name, ())
 
     @property
     def largest_side(self) -> int | None:
@@ -66,15 +69,15 @@ def runs_from_file(path: Path, out: Path | None) -> Runs:
     """Read a recipe file. If the output folder holds a library, the file's runs become further members of it."""
     from ensemblelab.training.recipe_file import read_recipe_file  # only recipe files need pydantic
 
-    recipes, stating_flips = read_recipe_file(path)
+    recipes, keys = read_recipe_file(path)
     held = held_index(out)
     if held is None:
         profile = f"own-{path.stem}" if path.stem in PROFILES else path.stem
-        return Runs(profile, recipes, stating_flips)
+        return Runs(profile, recipes, keys)
     taken = member_names(recipes) & member_names(profile_recipes(held.profile))
     if taken:
         raise InputError(f"The {held.profile} library in {out} has its own {listed(sorted(taken))}. Rename your run.")
-    return Runs(held.profile, recipes, stating_flips)
+    return Runs(held.profile, recipes, keys)
 
 
 def member_names(recipes: Sequence[Recipe]) -> set[str]:
@@ -105,7 +108,7 @@ def runs_for(runs: Runs, data: Dataset, out: Path, flip: bool | None, usually_fl
     `flip` is the user's flag, which decides. Without it, a run follows its recipe file, or else goes on as it began.
     A new run is mirrored if the data set usually is, or if all of the folder's runs are.
     """
-    recipes = [adapted(recipe, data) for recipe in runs.recipes]
+    recipes = [adapted(recipe, data, runs.states(recipe, "images")) for recipe in runs.recipes]
     if flip is not None:
         return recipes if flip else list(map(unmirrored, recipes))
 
@@ -113,7 +116,7 @@ def runs_for(runs: Runs, data: Dataset, out: Path, flip: bool | None, usually_fl
     mirrors_new_runs = usually_flips or set(begun.values()) == {True}
     settled = []
     for recipe in recipes:
-        if recipe.name in runs.stating_flips or begun.get(recipe.name, mirrors_new_runs):
+        if runs.states(recipe, "flip") or begun.get(recipe.name, mirrors_new_runs):
             settled.append(recipe)
         else:
             settled.append(unmirrored(recipe))
@@ -140,10 +143,10 @@ def flips_so_far(recipes: Sequence[Recipe], out: Path) -> dict[str, bool]:
     return flips
 
 
-def adapted(recipe: Recipe, data: Dataset) -> Recipe:
+def adapted(recipe: Recipe, data: Dataset, states_images: bool = False) -> Recipe:
     """Fit a recipe to the number and the size of the images. On CIFAR-10 it stays as it is."""
     asked, available = recipe.sample.images, data.splits["train"].stop
-    if asked == PAPER_IMAGES:  # the default, which stands for all the training images
+    if asked == PAPER_IMAGES and not states_images:  # the default, which stands for all the training images
         images = available
     elif asked == POOL:
         images = data.splits["pool"].stop
