@@ -1,8 +1,10 @@
-"""A comparison as plots, and as one self-contained HTML page."""
+"""A comparison as one self-contained HTML page with plots, or its table as CSV or LaTeX."""
 
 import base64
 import io
+import re
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,16 @@ import jinja2
 import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
+from tabulate import tabulate
 
-from ensemblelab.core.files import write_text
+from ensemblelab.core.errors import InputError
+from ensemblelab.core.files import csv_text, write_text
 from ensemblelab.display import plots
 from ensemblelab.tool.compare.results import Comparison, describe_provenance, number, printable
 from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD
 
+REPORTS = ".html", ".csv", ".tex"  # the suffixes that `report_text` knows
+Thumbnail = Callable[[str], bytes | None]  # from an example's id to a small JPEG, if it has one
 MOST_ROWS = 60  # of a plot, beyond which its names cannot be read
 LISTED_EXAMPLES = 20
 COLOURS = {"recommended": plots.ACCENT, "method": plots.INK, "member": plots.GREY}
@@ -107,19 +113,49 @@ def embedded(figure: Figure) -> str:
     return base64.b64encode(image.getvalue()).decode()
 
 
-def write_report(comparison: Comparison, path: str | Path) -> None:
+def thumbnails(c: Comparison, thumbnail: Thumbnail) -> list[str]:
+    """Encode the picture of each listed example, or give an empty text where there is none."""
+    ids = c.per_example.iloc[:LISTED_EXAMPLES, 0]
+    return [base64.b64encode(thumbnail(str(each)) or b"").decode() for each in ids]
+
+
+def latex(c: Comparison) -> str:
+    """Write the table of every method as a tabular, which needs no package."""
+    # tabulate escapes every special character but |, which would print as a dash. A row that began with [ or * would
+    # be read as an option of the line break before it.
+    table = tabulate(c.cells(everything=True), "firstrow", "latex", disable_numparse=True)
+    return re.sub(r"(?m)^ (?=[\[*])", " {}", printable(table)).replace("|", r"\textbar{}") + "\n"
+
+
+def page(comparison: Comparison, thumbnail: Thumbnail | None) -> str:
     with matplotlib.style.context(plots.STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the table beside the plot has every name in full
         images = {"differences": embedded(differences(comparison)), "weights": embedded(weights(comparison))}
     template = jinja2.Template(Path(__file__).with_name("report.html").read_text("utf-8"), autoescape=True)
-    page = template.render(
+    return template.render(
         c=comparison,
         images=images,
         readings=[*describe_provenance(comparison.readings), *comparison.remarks],
         out_of_fold=out_of_fold_cells(comparison),
         used=[["member", "weight"], *([name, f"{weight:.3f}"] for name, weight in comparison.fitted.weights.items())],
         examples=example_cells(comparison),
+        pictures=thumbnails(comparison, thumbnail) if thumbnail else [],
         correlations=correlation_cells(comparison),
         calibration=calibration_lines(comparison),
     )
-    write_text(path, page)
+
+
+def report_text(comparison: Comparison, suffix: str, thumbnail: Thumbnail | None = None) -> str:
+    """Write the report in the format of a file with this suffix. A name without one gets the page."""
+    match suffix.lower():
+        case ".html" | "":
+            return page(comparison, thumbnail)
+        case ".csv":
+            return str(csv_text(comparison.table.reset_index()))
+        case ".tex":
+            return latex(comparison)
+    raise InputError(f"A report cannot be a {suffix} file. End its name in {' or '.join(REPORTS)}.")
+
+
+def write_report(comparison: Comparison, path: str | Path) -> None:
+    write_text(path, report_text(comparison, Path(path).suffix))
