@@ -56,7 +56,7 @@ def test_class_weight_favours_the_class_that_it_names(labels):
     assert risk(member, X, y) == pytest.approx(log_loss(y, held_out(member, X, y)))
 
 
-@pytest.mark.parametrize("metric", [f1_score, "f1", make_scorer(f1_score), lambda y, called: f1_score(y, called)])
+@pytest.mark.parametrize("metric", [f1_score, "f1", make_scorer(f1_score), make_scorer(lambda y, called: f1_score(y, called))])
 def test_f1_is_of_the_class_1(metric):
     expected = f1_score(2 - Y, held_out(GaussianNB(), X, 2 - Y, "predict"))
     assert risk(GaussianNB(), X, 2 - Y, metric) == pytest.approx(expected)
@@ -218,3 +218,20 @@ def test_an_outer_split_cuts_a_kernel_both_ways():
     on_kernel = el.SuperLearnerClassifier([("svc", SVC(kernel="precomputed"))], cv=2)
     on_features = el.SuperLearnerClassifier([("svc", SVC(kernel="linear"))], cv=2)
     np.testing.assert_array_equal(cross_val_predict(on_kernel, X @ X.T, Y), cross_val_predict(on_features, X, Y))
+
+
+@pytest.mark.parametrize("outer", [GroupKFold(2), 2, None])
+def test_groups_for_a_splitter_inside_other_folds_need_routing(outer):
+    search = GridSearchCV(LogisticRegression(), {"C": [1, 2]}, cv=GroupKFold(2))
+    model = el.SuperLearnerClassifier([("a", CalibratedClassifierCV(search, cv=outer)), ("b", GaussianNB())], cv=2)
+    with pytest.raises(el.InputError, match="enable_metadata_routing"):
+        model.fit(X, Y, groups=GROUPS)
+    with config_context(enable_metadata_routing=True):
+        assert model.fit(X, Y, groups=GROUPS).score(X, Y) > 0.8
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.coo_array])
+def test_sparse_labels_are_the_same_as_dense_ones(form):
+    x, y = make_multilabel_classification(80, 5, n_classes=3, random_state=0)
+    model = el.SuperLearnerClassifier([(f"c{C}", OneVsRestClassifier(LogisticRegression(C=C))) for C in (1, 9)], cv=2)
+    np.testing.assert_array_equal(clone(model).fit(x, form(y)).predict_proba(x), model.fit(x, y).predict_proba(x))

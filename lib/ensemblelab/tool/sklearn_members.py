@@ -28,15 +28,29 @@ def weight_parameter(estimator: Any) -> str:
 
 
 def wants_groups(cv: Any) -> bool:
-    if not hasattr(cv, "get_metadata_routing"):
+    """Tell whether `cv` is a splitter that may use groups. Only scikit-learn's own say so reliably."""
+    if not type(cv).__module__.startswith("sklearn."):
         return hasattr(cv, "get_n_splits")
     return bool(get_routing_for_object(cv).consumes("split", ["groups"]))
 
 
 def grouped_splits(estimator: Any, X: Any, y: Array, groups: Array) -> dict[str, list[Split]]:
     """Make the splits of each `cv` parameter that needs groups, however deep, since without routing it gets none."""
-    parameters = estimator.get_params(deep=True)
-    splitters = {name: cv for name, cv in parameters.items() if name.rpartition("__")[2] == "cv" and wants_groups(cv)}
+    splitters, resamplers = {}, []
+    for name, value in estimator.get_params(deep=True).items():
+        key = name.rpartition("__")[2]
+        if key == "cv" and wants_groups(value):
+            splitters[name] = value
+        # An estimator that makes folds, or draws rows, hands other rows than ours to those inside it. (A pipeline's
+        # step may be called cv too.)
+        if key in ("cv", "max_samples") and not hasattr(value, "fit"):
+            resamplers.append(name.removesuffix(key))
+    for name in splitters:
+        if any(name.startswith(outer) and "__" in name.removeprefix(outer) for outer in resamplers):
+            raise InputError(
+                f"{type(estimator).__name__}'s {name} needs the groups of rows that are chosen inside that member. "
+                "To pass them on, call sklearn.set_config(enable_metadata_routing=True)."
+            )
     return {name: list(cv.split(X, y, groups)) for name, cv in splitters.items()}
 
 

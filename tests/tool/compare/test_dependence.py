@@ -135,3 +135,27 @@ def test_a_feature_does_not_undo_a_real_gain_on_the_users_folds():
 )
 def test_a_time_is_known_by_whole_words(titles, are_times):
     assert {units_in(title, np.arange(50)).in_time for title in titles.split()} == {are_times}
+
+
+class Latest:
+    """Holds out the latest year."""
+
+    def split(self, X, y=None, groups=None):
+        yield [np.flatnonzero(groups < groups.max()), np.flatnonzero(groups == groups.max())]
+
+
+class LatestOfKFold(Latest, TimeSeriesSplit):
+    """Its base class says that it ignores groups."""
+
+
+class FirstRows:
+    def split(self, X, y=None):
+        return [(np.arange(50, 400), np.arange(50))]
+
+
+@pytest.mark.parametrize("splitter", [Latest(), LatestOfKFold(), FirstRows()])
+def test_a_splitter_needs_only_split_and_sees_the_groups_as_they_were_given(splitter):
+    x, y = library()
+    years = np.repeat([2024, 999, 2001, 2002], [50, 100, 100, 150])
+    result = el.compare(x, y, folds=splitter, groups=years)
+    assert result.table["accuracy"]["member-0"] == pytest.approx((x[:50, 0].argmax(1) == y[:50]).mean())

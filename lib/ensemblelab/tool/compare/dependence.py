@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import fdtrc
 
 from ensemblelab.core.arrays import Array, Floats, Integers, subsample
-from ensemblelab.tool.compare.folds import Split, forward_splits, numbered, splits_of, time_blocks
+from ensemblelab.tool.compare.folds import Split, forward_splits, numbered, splits_by, splits_of, time_blocks
 from ensemblelab.tool.metrics.definitions import METRICS
 from ensemblelab.tool.readers.names import is_id_like
 from ensemblelab.tool.readers.patterns import vary_between
@@ -210,5 +210,7 @@ def splits_for(problem: Problem, units: Units | None, folds: Any, seed: int) -> 
         return splits_of(labels, units.numbers * folds // len(units))
     if counted and units:
         return splits_of(labels, folds, units.numbers, seed)
+    if hasattr(folds, "split"):
+        folds = splits_by(folds, labels, problem.groups)
     groups = None if problem.groups is None else numbered(problem.groups, "groups", len(labels))
     return splits_of(labels, folds, groups, seed)

@@ -1,6 +1,9 @@
 """Which rows are held out together."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -55,16 +58,22 @@ def assign_folds(labels: Array, folds: int | ArrayLike = 5, groups: Integers | N
     return assigned
 
 
+def splits_by(splitter: Any, labels: Array, groups: Array | None) -> list[Split]:
+    """Ask the user's splitter, of which scikit-learn demands only `split`. It sees the groups as the user gave them."""
+    with suppress(ValueError):  # they were read as text, but a splitter may count on their order, as of years
+        groups = None if groups is None else pd.to_numeric(groups)
+    given = {"groups": groups} if "groups" in signature(splitter.split).parameters else {}
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
+            return [(fitting, held) for fitting, held in splitter.split(np.zeros((len(labels), 1)), labels, **given)]
+    except ValueError as error:
+        raise InputError(f"{type(splitter).__name__} cannot split these rows: {error}") from None
+
+
 def splits_of(labels: Array, folds: Any, groups: Integers | None = None, seed: int = 0) -> list[Split]:
-    """Make splits from what `assign_folds` takes, a scikit-learn splitter, or pairs of (fitting, held-out) rows."""
-    if hasattr(folds, "split"):
-        # A splitter that ignores groups warns if it is given them.
-        wants_groups = groups is not None and "groups" in folds.get_metadata_routing().split.requests
-        try:
-            folds = list(folds.split(np.zeros((len(labels), 1)), labels, groups if wants_groups else None))
-        except ValueError as error:
-            raise InputError(f"{type(folds).__name__} cannot split these rows: {error}") from None
-    elif isinstance(folds, Iterator):
+    """Make splits from what `assign_folds` takes, or from pairs of (fitting, held-out) rows."""
+    if isinstance(folds, Iterator):
         folds = list(folds)
     if not (isinstance(folds, list) and folds and isinstance(folds[0], tuple)):
         assigned = assign_folds(labels, folds, groups, seed)

@@ -129,7 +129,7 @@ def described(function: Callable[..., float], greater_is_better: bool | None) ->
     if greater_is_better is None:
         raise InputError(
             f"Is a higher or a lower {name} better? Pass greater_is_better=True or False, or give the metric as "
-            f"sklearn.metrics.make_scorer({name}, greater_is_better=...)."
+            "sklearn.metrics.make_scorer(function, greater_is_better=...)."
         )
     return Function(function, name, greater_is_better, is_scorer=False)
 
@@ -211,7 +211,7 @@ def from_function(function: Function, task: Task, classes: Classes, labels: Arra
     if not (function.is_scorer or np.allclose([each.value for each in rivals], first.value, equal_nan=True)):
         raise InputError(
             f"What does {function.name} take? It accepts several inputs, and gives them different values. Give it as "
-            f"sklearn.metrics.make_scorer({function.name}, greater_is_better={function.greater_is_better}), with "
+            f"sklearn.metrics.make_scorer(function, greater_is_better={function.greater_is_better}), with "
             'response_method="predict" for classes or "predict_proba" for probabilities. It then gets your own labels.'
         )
     return first.metric
