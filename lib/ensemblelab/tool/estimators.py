@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, is_classifier
 from sklearn.frozen import FrozenEstimator
@@ -22,6 +23,7 @@ from ensemblelab.core.combiners import REJECTED, vote_weights
 from ensemblelab.core.errors import InputError
 from ensemblelab.core.validation import check_finite, row_weights
 from ensemblelab.tool.compare.budgets import Budget
+from ensemblelab.tool.compare.diagnostics import examined, find_leaks, leak_question, trusted_members
 from ensemblelab.tool.compare.ensemble import RECOMMENDED, Ensemble, method_for, predict_with
 from ensemblelab.tool.compare.folds import Split
 from ensemblelab.tool.compare.request import Request
@@ -50,6 +52,8 @@ PARAMETERS = """
         What the method is fitted for, and `cv_risks_` measure. By default the NLL, or the MSE.
     n_jobs : int, optional
         The members' fits go through joblib, and so to a Dask cluster under `parallel_config(backend="dask")`.
+    trust : sequence of str
+        Members that were fitted already, and may be used although they look as if they had seen these rows.
 
     Attributes
     ----------
@@ -100,12 +104,14 @@ class VFoldSuperLearner(MetaEstimatorMixin, BaseEstimator):
         method: Any = DEFAULT_METHOD,
         metric: MetricChoice = None,
         n_jobs: int | None = None,
+        trust: Sequence[str] = (),
     ) -> None:
         self.estimators = estimators
         self.cv = cv
         self.method = method
         self.metric = metric
         self.n_jobs = n_jobs
+        self.trust = trust
 
     def _given(self) -> dict[str, Any]:
         """Return the members by name, or none if `estimators` is malformed, which only `fit` may refuse."""
@@ -231,6 +237,7 @@ class VFoldSuperLearner(MetaEstimatorMixin, BaseEstimator):
         units = held if groups is None else groups[held]
         shared: Any = units if 1 < len(set(units)) < len(units) else None
         problem = Problem(schema, scores, labels, Rows("X", held), [], groups=shared, weights=weights)
+        self._refuse_leaks(problem, named, splits)
         if sample_weight is not None and self.method != RECOMMENDED:  # whose own folds would part a row's repeats
             problem = with_repeats(problem, sample_weight[held])
         budget = Budget(np.ones(len(named)), np.ones(len(named), bool))
@@ -239,6 +246,14 @@ class VFoldSuperLearner(MetaEstimatorMixin, BaseEstimator):
         self.weights_ = getattr(ensemble.model, "weights_", None)
         self.cv_risks_ = {name: metric(labels, task.output(scores[:, m]), weights) for m, name in enumerate(named)}
         return self
+
+    def _refuse_leaks(self, problem: Problem, named: dict[str, Any], splits: list[Split]) -> None:
+        """Ask about a member that is too good to be true, unless we kept it from the rows that it was scored on."""
+        overlap = any(np.isin(held, fitting).any() for fitting, held in splits)
+        doubted = {name for name, member in named.items() if overlap or isinstance(member, FrozenEstimator)}
+        doubted -= set(trusted_members(self.trust, list(self._given())))
+        if doubted and (leaks := doubted.intersection(find_leaks(problem, *examined(problem), may_be_many=True))):
+            raise InputError(leak_question(sorted(leaks)))
 
     def _stacked(self, each: Sequence[Floats]) -> Floats:
         """Join the members' scores into one array of (examples, members, ...)."""
@@ -269,6 +284,8 @@ class SuperLearnerClassifier(ClassifierMixin, VFoldSuperLearner):
 
     def _targets(self, y: Any) -> tuple[Task, Array, Array, Array]:
         y = validate_data(self, y=y, multi_output=True)
+        if issparse(y):  # as MultiLabelBinarizer may give it
+            y = y.toarray()
         check_classification_targets(y)
         self._is_multilabel = type_of_target(y) == "multilabel-indicator"
         if self._is_multilabel:

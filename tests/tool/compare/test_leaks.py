@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from scipy.special import expit
 from sklearn.datasets import make_moons
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 import ensemblelab as el
 from ensemblelab.cli import main
@@ -99,3 +101,45 @@ def test_python_warns_as_the_command_does(tmp_path, capsys):
     with pytest.warns(el.EnsembleWarning, match="boosted") as caught:
         el.Ensemble.fit(tmp_path / "all.npz")
     assert printed == [f"Warning: {warning.message}" for warning in caught]
+
+
+@pytest.mark.parametrize("how", ["prefit", "frozen", "overlap"])
+def test_members_that_were_fitted_on_the_same_rows_are_asked_about(how):
+    x, y = make_moons(400, noise=0.35, random_state=0)
+    models = {"lr": LogisticRegression(), "tree": DecisionTreeClassifier(), "knn": KNeighborsClassifier(1)}
+    wrap = FrozenEstimator if how == "frozen" else lambda model: model
+    members = [(name, wrap(model.fit(x, y))) for name, model in models.items()]
+    cv = {"prefit": "prefit", "frozen": 3, "overlap": [(np.arange(400), np.arange(400))]}[how]
+    with pytest.raises(el.InputError, match=r"knn.*tree.*leaked"):
+        el.SuperLearnerClassifier(members, cv=cv).fit(x, y)
+    el.SuperLearnerClassifier(members, cv=cv, trust=["knn", "tree"]).fit(x, y)
+    el.SuperLearnerClassifier(members, cv=cv if how != "overlap" else 3).fit(
+        *make_moons(400, noise=0.35, random_state=1)
+    )
+
+
+@pytest.mark.parametrize(("rows", "value"), [([7], 1000), ([7], 50), ([7, 8, 9], -345)])
+def test_a_wild_prediction_is_named(rows, value):
+    random = np.random.default_rng(0)
+    truth = 10 + 3 * random.normal(size=400)
+    y, members = truth + random.normal(size=400), {name: truth + random.normal(size=400) for name in "abc"}
+    spoilt = members | {"b": np.where(np.isin(np.arange(400), rows), value, members["b"])}
+    assert el.compare(members, y).warnings == []
+    for result in el.compare(spoilt, y), el.compare(members, y, test_scores=spoilt, test_labels=y, trust=["b"]):
+        assert [note[:22] for note in result.warnings] == [f"b is wildly off on {len(rows)} o"]
+
+
+def test_a_wild_logit_is_named_but_no_long_tail():
+    x, y = library()
+    x[7, 1] = 500 * np.eye(3)[y[7] - 1]
+    with pytest.warns(el.EnsembleWarning, match="member-1 is wildly off"):
+        el.Ensemble.fit(x, y)
+    assert el.compare(*counts(), task="regression").warnings == []
+
+
+@pytest.mark.parametrize("prior", [[0.34, 0.66], [0.5, 0.25, 0.25]])
+@pytest.mark.parametrize("noise", [0, 0.005])
+def test_a_member_that_stays_near_the_prior_was_not_squashed_twice(prior, noise):
+    x, y = library(classes=len(prior))
+    flat = np.log(prior) + noise * x[:, 1]
+    assert not [note for note in el.compare({"net": x[:, 0], "flat": flat}, y).warnings if "twice" in note]

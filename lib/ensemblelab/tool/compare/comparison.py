@@ -10,6 +10,7 @@ from ensemblelab.core.errors import InputError, listed
 from ensemblelab.tool.compare.budgets import Costs
 from ensemblelab.tool.compare.cross_validation import CrossValidation
 from ensemblelab.tool.compare.dependence import find_units
+from ensemblelab.tool.compare.diagnostics import wild_predictions
 from ensemblelab.tool.compare.ensemble import Ensemble
 from ensemblelab.tool.compare.new_scores import check_new_scores, score_ranges
 from ensemblelab.tool.compare.per_example import per_example
@@ -159,7 +160,11 @@ def comparison_of(
         notes.append(f"{listed(skipped)} were left out, for their size. Ask for them with --methods.")
     readings, remarks, tester = problem.provenance, problem.remarks, None
     if test:
-        readings, remarks, notes = readings + test.provenance, remarks + test.remarks, test.notes + notes
+        readings, remarks, notes = (
+            readings + test.provenance,
+            remarks + test.remarks,
+            test.notes + notes + wild_predictions(test),
+        )
         units = find_units(test)
         tester = Scorer(test, metric, seed, units)
         if units and units.found_in:

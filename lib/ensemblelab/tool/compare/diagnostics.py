@@ -20,6 +20,8 @@ OF_RIVAL = 1 / 20  # times a good rival's error
 OF_GUESSING = 1 / 50  # times that of the prior, which is itself "all but perfect" where fraud is 0.1% of the rows
 LEARNT_AUC = 0.7  # from which a rival counts as good, even if it never predicts the rare class
 
+WILD = 10  # times an error that the member makes on one row in twenty, and times another member's error on that row
+
 
 def trust_flag(*names: str) -> str:
     """Spell the answer that these members are right as they are, for the command line and for Python."""
@@ -39,13 +41,18 @@ def examined(problem: Problem) -> tuple[Array, list[Array]]:
     return problem.labels[rows], [problem.output_of(member, rows) for member in range(len(problem.schema.members))]
 
 
-def find_leaks(problem: Problem, labels: Array, predictions: Sequence[Array]) -> list[str]:
-    """Find the members that are all but perfect, where rivals that have clearly learnt the task are far from it."""
+def find_leaks(problem: Problem, labels: Array, predictions: Sequence[Array], may_be_many: bool = False) -> list[str]:
+    """Find the members that are all but perfect, where rivals that have clearly learnt the task are far from it.
+
+    `may_be_many` says that one slip could have leaked into any number of members.
+    """
     task, names = problem.schema.task, problem.schema.names
     errors = np.array([task.error(labels, predicted) for predicted in predictions])
     # The rival is the second best member. Among four or more it is the third, since a leak may come in a pair.
-    rank = 2 if len(names) >= 4 else min(1, len(names) - 1)
-    rival = errors.argsort()[rank]
+    rank = 2 if len(names) >= 4 else 1
+    if may_be_many:
+        rank = int((errors <= PERFECT).sum())
+    rival = errors.argsort()[min(rank, len(names) - 1)]
     prior = task.constants(labels, len(problem.schema.classes.names), None)[0]
     guessing = task.error(labels, np.broadcast_to(prior, predictions[rival].shape))
 
@@ -88,16 +95,46 @@ def squashed_twice(probabilities: Array, exclusive: bool) -> str | None:
     if rows < 10:
         return None
     if not exclusive or classes == 2:
-        # A sigmoid takes [0, 1] to [0.5, 0.7311]. Of two classes, either may be the one that was scored.
+        # A sigmoid takes [0, 1] to [0.5, 0.7311]. Of two classes, either may be the one that was scored. A member that
+        # stays near the prior may lie there too, but does not span half of it.
         sides = probabilities.T if exclusive else [probabilities]
-        if any(side.min() > 0.499 and 0.62 < side.max() < 0.7321 for side in sides):
+        if any(side.min() > 0.499 and side.max() < 0.7321 and np.ptp(side) > 0.11 for side in sides):
             return "sigmoid"
     if not exclusive:
         return None
-    # Undo the softmax, so that each row sums to 1, and see whether that leaves confident probabilities.
+    # Undo the softmax, so that each row sums to 1, and see whether that leaves confident probabilities that vary.
     logs = np.log(probabilities[subsample(rows, MOST_ROWS)].clip(min=1e-300))
     inner = logs - logs.mean(1, keepdims=True) + 1 / classes
-    return "softmax" if inner.min() > -0.01 and inner.max() > 0.5 + 0.5 / classes else None
+    is_confident = inner.max() > 0.5 + 0.5 / classes and np.ptp(inner, axis=0).max() > 0.5
+    return "softmax" if inner.min() > -0.01 and is_confident else None
+
+
+def wild_predictions(problem: Problem) -> list[str]:
+    """Name each member of whose error most comes from a few wild rows, where other members are not far off.
+
+    A fit that has not seen such a row trusts the member on it, so one row can decide every out-of-fold score.
+    """
+    task = problem.schema.task
+    if not (task.numeric or task.exclusive):
+        return []
+    rows = np.arange(len(problem.labels))
+    if task.numeric:
+        misses = sizes = np.abs(problem.scores - problem.labels[:, None])  # (examples, members)
+    else:  # in logits, beside how far a member's logits usually spread
+        misses = problem.scores.max(2) - problem.scores[rows, :, problem.labels]
+        sizes = np.ptp(problem.scores[subsample(len(rows), 200)], axis=2)
+    usual = np.quantile(sizes, 0.95, axis=0)
+    notes = []
+    for name, own, limit in zip(problem.schema.names, misses.T, WILD * usual, strict=True):
+        wild = np.flatnonzero(own > limit)
+        wild = wild[own[wild] > WILD * misses[wild].min(1)]
+        if own[wild] @ own[wild] > own @ own / 2:
+            notes.append(
+                f"{name} is wildly off on {len(wild):,} of {len(rows):,} rows, most of all at "
+                f"{problem.rows.place(wild[own[wild].argmax()])}. That outweighs all its other errors, and may spoil "
+                "the score of any method that uses it. Correct those predictions, or leave the member out."
+            )
+    return notes
 
 
 def label_warnings(problem: Problem) -> list[str]:
@@ -118,7 +155,7 @@ def label_warnings(problem: Problem) -> list[str]:
 def input_warnings(problem: Problem, labels: Array, predictions: Sequence[Array]) -> list[str]:
     """List the warnings that `compare` and `fit` give about their input."""
     schema, task = problem.schema, problem.schema.task
-    notes = duplicates(schema.names, predictions) + label_warnings(problem)
+    notes = duplicates(schema.names, predictions) + label_warnings(problem) + wild_predictions(problem)
     chance = 1 - 1 / len(schema.classes.names) if task.exclusive else 0.5  # the error of guessing
     worst = chance + 2 * np.sqrt(chance * (1 - chance) / len(labels))
     for member, predicted in zip(schema.members, predictions, strict=True):
