@@ -62,17 +62,24 @@ def score_of(metric: str, labels: np.ndarray, values: np.ndarray, decisions: np.
     return float(OF_DECISIONS[metric](labels, values.argmax(1) if decisions is None else decisions))
 
 
-def recommended(data: Data, metric: str) -> Answer:
+def recommended(data: Data, metric: str, max_members: int | None = None) -> Answer:
     numeric = data["x"].ndim == 2
     stated: dict[str, Any] = {"task": "regression"} if numeric else {"kind": "probabilities"}
     options = Options(unpredicted="keep")  # a forest may predict exactly 0 for a count
-    ensemble = Ensemble.fit(data["x"], data["y"], "recommended", metric=metric, options=options, **stated)
+    stated |= {"metric": metric, "max_members": max_members, "options": options}
+    ensemble = Ensemble.fit(data["x"], data["y"], "recommended", **stated)
     table = ensemble.predict(data["x_test"], options=options)
     decided = table["prediction"].to_numpy()
     return (decided, None) if numeric else (table.filter(like="p_").to_numpy(), decided)
 
 
 def best_member(data: Data, metric: str) -> Answer:
+    """With every repair that the recommendation gets, its decision rule included."""
+    return recommended(data, metric, max_members=1)
+
+
+def as_saved(data: Data, metric: str) -> Answer:
+    """The best member without any repair. It is not ranked, and only shows how much the repair gives."""
     scores = [score_of(metric, data["y"], member) for member in data["x"].swapaxes(0, 1)]
     return data["x_test"][:, np.argmax(scores)], None
 
@@ -109,7 +116,7 @@ def autogluon(data: Data, metric: str) -> Answer:
     return values, 1 * (values[:, 1] > calibrate_decision_threshold(y, fitted[:, 1], scorer, verbose=False))
 
 
-CONTENDERS = recommended, best_member, average, stacking, autogluon
+CONTENDERS = recommended, best_member, as_saved, average, stacking, autogluon
 
 
 def with_few_rows(data: Data, seed: int) -> dict[str, Data]:
@@ -149,10 +156,14 @@ def summarise(results: pd.DataFrame) -> None:
     keys = ["rows", "part", "metric", "data", "split"]
     for rows, some in results.groupby("rows", sort=False):
         scores = some.pivot_table("score", keys, "contender", sort=False)
-        ranks = scores.rank(axis=1, ascending=False)
+        ranks = scores.drop(columns="as_saved").rank(axis=1, ascending=False)
         show(f"Mean rank with {rows} rows", ranks.groupby("metric", sort=False).mean())
         show("The same, in each part", ranks.groupby(["part", "metric"], sort=False).mean())
         show("Over all the metrics", pd.concat([ranks.groupby("part").mean(), ranks.mean().to_frame("both").T]))
+
+        steps = scores[["as_saved", "best_member", "recommended"]].diff(axis=1).iloc[:, 1:]
+        percent = 100 * steps.div(scores["as_saved"].abs(), axis=0).set_axis(["repairing", "combining"], axis=1)
+        show("Median gain, in % of the best member's score as saved", percent.groupby("metric", sort=False).median())
 
         leads = scores.drop(columns="recommended").rsub(scores["recommended"], axis=0)
         record = pd.DataFrame({"wins": (leads > 0).sum(), "ties": (leads == 0).sum(), "losses": (leads < 0).sum()})
