@@ -85,6 +85,7 @@ def test_fit_agrees_with_compare_and_other_methods_wait_until_they_are_asked_for
     monkeypatch.setattr(Trial, "fit_without", lambda trial, fold: fitted.add(trial.name) or fit(trial, fold))
     expected = el.compare(x, y, metric=metric)
     assert recommended(x, y, metric=metric).weights == expected.ensemble.weights
-    assert "more methods" in str(expected) and expected.recommendation.beats_prior
+    monkeypatch.setattr("ensemblelab.tool.compare.table.QUICK", 0)
+    assert "16 more methods" in str(expected) and expected.recommendation.beats_prior
     assert DEFAULT in fitted <= {"average-probabilities", *CANDIDATES}
     assert {entry.name for entry in expected.methods} == fitted > {"vote", "logistic-stacking"}

@@ -14,7 +14,7 @@ from ensemblelab.tool.compare.cross_validation import CrossValidation
 from ensemblelab.tool.compare.scoring import Scored, Scorer
 from ensemblelab.tool.compare.trials import Trial
 from ensemblelab.tool.methods.catalogue import find_method
-from ensemblelab.tool.methods.fitting import Fit, Prediction, fit_for
+from ensemblelab.tool.methods.fitting import Fit, fit_for
 from ensemblelab.tool.metrics.definitions import METRICS
 
 ONE_MEMBER = "discrete-super-learner"  # the method under which a member is stored as it is
@@ -34,9 +34,6 @@ class AsSaved(Trial):
         examples = self.validation.examples
         needs_no_rule = METRICS[examples.task][examples.task.smooth_metric]
         return fit_for(needs_no_rule, self.method.estimator, examples, [self.member])
-
-    def predict(self) -> Prediction:
-        return self.predict_in_sample()
 
     @cached_property
     def scored(self) -> Scored:

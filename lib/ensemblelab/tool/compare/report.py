@@ -40,7 +40,7 @@ def differences(comparison: Comparison) -> Figure:
         plots.ACCENT if entry is comparison.recommended else COLOURS.get(entry.role, plots.GREY) for entry in entries
     ]
     figure, axes = plots.panels(2, 1.2 + 0.19 * len(entries), sharey=True)
-    baselines = {"versus_best_member": "the best member", "versus_average": "the plain average"}
+    baselines = {"versus_best_member": "the best member (repaired, for methods)", "versus_average": "the plain average"}
     for ax, (key, baseline) in zip(axes, baselines.items(), strict=True):
         plots.dots(ax, [getattr(entry, key) for entry in entries], colours)
         plots.name_rows(ax, [short(entry.title) for entry in entries])

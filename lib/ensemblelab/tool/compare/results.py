@@ -116,9 +116,9 @@ class Comparison:
         return self.notes + self.rows.warnings
 
     def ranked(self, everything: bool = True) -> list[Entry]:
-        """List the rows that are shown: the members, the best one repaired, and the candidates or every method."""
+        """List the rows that are shown: the members, the best one repaired, and the leading methods or all of them."""
         repaired = [self.rows.repaired] if self.recommendation.repaired_by else []
-        return self.rows.best_first(self.members + repaired + (self.methods if everything else self.rows.candidates))
+        return self.rows.best_first(self.members + repaired + self.rows.leading(everything))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -139,12 +139,13 @@ class Comparison:
         scored = f"on {self.test_examples:,} test rows" if self.test_examples else f"out of fold ({self.folds} folds)"
         costs = filter(None, (entry.cost for entry in self.rows.candidates))
         direction = "higher" if self.metric.greater_is_better else "lower"
-        return (
-            f"{len(self.members)} members, {self.examples:,} validation rows{groups}, {what}. "
-            f"Scored {scored} and ranked by {self.metric.name} ({direction} is better). "
-            "Differences are paired, with 95% intervals. "
-            + " ".join(["A method is held against the best member after the same repair.", *self.conditions, *costs])
-        )
+        sentences = [
+            f"{len(self.members)} members, {self.examples:,} validation rows{groups}, {what}.",
+            f"Scored {scored} and ranked by {self.metric.name} ({direction} is better).",
+            "Differences are paired, with 95% intervals.",
+            "Members are held against the best one as it was saved, and methods against it repaired.",
+        ]
+        return " ".join([*sentences, *self.conditions, *costs])
 
     @property
     def recommended(self) -> Entry:
@@ -174,8 +175,7 @@ class Comparison:
 
     def challenge(self, everything: bool) -> str:
         """Say which of the table's methods scores better than the recommendation out of fold, if any does."""
-        rivals = self.methods if everything else self.rows.candidates
-        top = max(self.recommended, *rivals, key=lambda entry: self.metric.oriented(entry.lead.effect))
+        top = self.rows.best_out_of_fold([self.recommended, *self.rows.leading(everything)])
         if self.sign_of(top.lead) > 0:
             caution = "The best of many scores is partly luck, but if that lead matters to you, consider it."
             return f"{top.name} leads it by {written(top.lead)} out of fold. {caution}"
@@ -234,7 +234,7 @@ class Comparison:
         for e in self.ranked(everything):
             values = (number(e.metrics[name]) for name in shown)
             differences = map(difference_text, (e.versus_best_member, e.versus_average))
-            rows.append([e.title, "method" if e.role == "method" else "member", *values, *differences])
+            rows.append([e.title, e.role, *values, *differences])
         return rows
 
     def label_cells(self) -> list[list[str]]:
@@ -302,8 +302,8 @@ class Comparison:
             )
 
         table = tabulate(self.cells(everything), "firstrow", disable_numparse=True)
-        if self.rows.waiting and not everything:
-            table += f"\n{len(self.rows.waiting)} more methods: --all, or .table in Python"
+        if hidden := len(self.rows.candidates) + len(self.rows.waiting) - len(self.rows.leading(everything)):
+            table += f"\n{hidden} more methods: --all, or .table in Python"
         store = f" To store it:\n  {self.command}" if self.command else ""
         parts = [
             "\n".join(["Read:", *(wrap(line, "  ") for line in [*describe_provenance(self.readings), *self.remarks])]),

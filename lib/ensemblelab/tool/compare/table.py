@@ -13,13 +13,15 @@ from ensemblelab.tool.compare.scoring import Scored, Scorer
 from ensemblelab.tool.compare.trials import Trial, warnings_of
 from ensemblelab.tool.methods.catalogue import Complexity, MethodChoice
 
+QUICK = 200_000  # scores, up to which every method together takes about a second
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Entry:
     """One row of the table."""
 
     name: str
-    role: str  # "member", "method", or "repaired" for the best member after its repair
+    role: str  # "member", "method", or "baseline" for the best member after its repair
     metrics: dict[str, float]
     # This entry's metric minus the other's, with a 95% interval. A member is held against the best member as it was
     # saved, and a method against that member repaired.
@@ -29,12 +31,13 @@ class Entry:
     out_of_fold: dict[str, float]  # the same as `metrics`, unless there are test rows
     label_auc: dict[str, float] | None
     calibration: Array | None  # (bins, 2): what was stated, and what happened
-    trial: Trial | None = field(repr=False, compare=False)  # of any row but a member's
+    trial: Trial | None = field(repr=False)  # of any row but a member's
 
     @property
     def title(self) -> str:
         """Its name, which for a repaired member says so."""
-        return f"{self.name} (repaired)" if self.role == "repaired" else self.name
+        is_repaired = self.role == "baseline" and not isinstance(self.trial, AsSaved)
+        return f"{self.name} (repaired)" if is_repaired else self.name
 
     @property
     def has_weights(self) -> bool:
@@ -78,6 +81,19 @@ class Table:
         self.fitted += others
         return self.best_first([*self.candidates, *map(self.method_entry, others)])
 
+    def leading(self, everything: bool) -> list[Entry]:
+        """List every method, or else the candidates. Where it is quick to find, the best out of fold joins these."""
+        if everything:
+            return self.methods
+        if self.contest.validation.problem.scores.size > QUICK:
+            return self.candidates
+        top = self.best_out_of_fold(self.candidates + self.methods)
+        return self.candidates if top in self.candidates else [*self.candidates, top]
+
+    def best_out_of_fold(self, entries: Iterable[Entry]) -> Entry:
+        metric = self.scorer.metric
+        return max(entries, key=lambda entry: metric.oriented(entry.out_of_fold[metric.name]))
+
     @property
     def warnings(self) -> list[str]:
         return warnings_of(self.fitted)
@@ -92,11 +108,9 @@ class Table:
         return self.shown[trial]
 
     def method_entry(self, trial: Trial) -> Entry:
-        if trial.member is not None:
-            role = "member" if isinstance(trial, AsSaved) else "repaired"
-            return self.entry(trial.member_name, role, self.scored(trial), self.best_member, trial.scored, trial)
+        role = "method" if trial.member is None else "baseline"
         baseline = self.scored(self.contest.baseline_of(trial))
-        return self.entry(trial.name, "method", self.scored(trial), baseline, trial.scored, trial)
+        return self.entry(trial.member_name or trial.name, role, self.scored(trial), baseline, trial.scored, trial)
 
     def entry(
         self, name: str, role: str, scored: Scored, baseline: Scored, out_of_fold: Scored, trial: Trial | None = None
