@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from ensemblelab.core.arrays import Array, Floats, as_array
 
-ZERO = 1e-7  # stands in for a probability of exactly 0, unless the member has a smaller positive one
+ZERO = 1e-7  # stands in for a probability of exactly 0, unless its row has a smaller positive one
 ROUNDING = 0.045  # how far from 1 a row's sum may be: ten probabilities that were saved with two decimals get this far
 OVERSHOOT = 1e-3  # how far outside [0, 1] a probability may be: a quantised network gives 1.00001
 
@@ -29,7 +29,7 @@ def to_logits(probabilities: ArrayLike) -> Floats:
     p = as_array(probabilities)
     p = p.astype(np.result_type(p.dtype, np.float32), copy=False)
     if not p.all():
-        smallest = p.min((0, -1) if p.ndim > 1 else 0, where=p > 0, initial=2 * ZERO, keepdims=True)  # of each member
+        smallest = p.min(-1, where=p > 0, initial=2 * ZERO, keepdims=True)  # of each row, which stands alone
         p = np.where(p == 0, smallest / 2, p)
     return np.log(p.clip(min=np.finfo(p.dtype).smallest_subnormal) if p.min() >= 0 else p)
 
