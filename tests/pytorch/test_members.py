@@ -207,7 +207,7 @@ def test_the_members_alone_follow_a_cast_to_half_precision(method):
 def test_no_float64_goes_to_a_device_that_lacks_it(fitted, monkeypatch):
     monkeypatch.setattr(layers, "WITHOUT_FLOAT64", "meta")  # it stands in for Apple's "mps"
     module = to_module(fitted[0], halves())
-    assert module.to("cpu").combine.weights.dtype == torch.float64
+    assert module.to("cpu").combine.numbers0.dtype == torch.float64
     assert {(buffer.is_meta, buffer.dtype) for buffer in module.to("meta").buffers()} == {(True, torch.float32)}
 
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
 from ensemblelab.core.errors import InputError, listed
@@ -37,6 +38,11 @@ def as_array(values: Any) -> Array:
     return array
 
 
+def namespace(array: Any) -> Any:
+    """Gives the array API's functions for an array or a tensor. NumPy's own are a little quicker than wrapped ones."""
+    return np if isinstance(array, np.ndarray) else array_namespace(array)
+
+
 def blocks(array: Any) -> Iterator[slice]:
     """Cuts the first axis into slices, so that no temporary array grows with the number of examples."""
     rows = max(1, BLOCK * len(array) // max(1, array.size))
@@ -55,7 +61,9 @@ def class_first(logits: Floats) -> Floats:
 
 
 def softmax(logits: Floats) -> Floats:
-    """Turns logits into probabilities over the last axis, in float64."""
+    """Turns logits into probabilities over the last axis, in float64. A tensor keeps its own precision."""
+    if not isinstance(logits, np.ndarray):
+        return logits.softmax(-1)
     exponentials = class_first(logits)
     np.exp(exponentials, out=exponentials)
     exponentials /= exponentials.sum(0)
@@ -101,7 +109,7 @@ def part_of(column: Array | None, rows: Any) -> Array | None:
 
 def top_class(logits: Floats) -> Integers:
     """Finds the argmax over the last axis. For two classes a comparison is many times quicker than NumPy's."""
-    return (logits[..., 1] > logits[..., 0]).astype(np.intp) if logits.shape[-1] == 2 else logits.argmax(-1)
+    return 1 * (logits[..., 1] > logits[..., 0]) if logits.shape[-1] == 2 else logits.argmax(-1)
 
 
 def shares_of(weights: Floats | None, rows: int) -> Floats:

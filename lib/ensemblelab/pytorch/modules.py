@@ -14,10 +14,11 @@ from torch import Tensor, nn
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.core.predictors import Form
 from ensemblelab.pytorch.calling import Call, calls_for, moved, run
-from ensemblelab.pytorch.layers import QuorumLayer, StagesLayer, layer_of, rule_layer
+from ensemblelab.pytorch.layers import FormLayer, QuorumLayer
 from ensemblelab.pytorch.to_logits import ToLogits
 from ensemblelab.pytorch.user_modules import Models, by_name, device_of, required_inputs, set_mode
 from ensemblelab.tool.methods.other_predictors import Stages, Subset
+from ensemblelab.tool.methods.rules import Offsets, Thresholds
 
 if TYPE_CHECKING:  # `serving.export` comes here, and imports without pandas or scikit-learn
     from ensemblelab.tool.compare.ensemble import Ensemble
@@ -48,7 +49,7 @@ class EnsembleModule(nn.Module):
         self.used, self.all_members, self.decisions = used, len(schema.members), decisions
         self.members = nn.ModuleList(models[name] for name in self.names)
         self.readers = nn.ModuleList(ToLogits(schema.members[n], schema) for n in used)
-        self.combine = layer_of(ensemble.model.form)
+        self.combine = FormLayer(ensemble.model.form)
         self.rule = decision_rule(ensemble)
         for part in self.readers, self.combine, self.rule:
             part.to(device_of(self.members))
@@ -113,7 +114,8 @@ class CascadeModule(EnsembleModule):
                 "A TorchScript trace would record which members this one batch needed. Use torch.export, or "
                 f"torch.onnx.export with dynamo=True. Or else: {WITHOUT_SKIPPING}"
             )
-        stages = next(layer for layer in self.combine.modules() if isinstance(layer, StagesLayer))
+        form = self.combine.on_tensors()
+        stages = form.form if isinstance(form, Subset) else form
         logits = [self.ask(0, calls[0])]
         unsure = torch.ones_like(logits[0][:, 0], dtype=torch.bool)
         for n in range(1, len(calls)):
@@ -159,12 +161,12 @@ def decision_rule(ensemble: Ensemble) -> nn.Module:
     if getattr(vote, "rule", None) in QUORUMS:
         return QuorumLayer(share=QUORUMS[vote.rule])
     if ensemble.rule:
-        return rule_layer(ensemble.rule.state())
+        return FormLayer(ensemble.rule)
     if task.numeric:
         return nn.Identity()
     if task.exclusive:
-        return rule_layer({"offsets": [0] * classes})
-    return rule_layer({"thresholds": [0.5] * classes})
+        return FormLayer(Offsets(np.zeros(classes)))
+    return FormLayer(Thresholds(np.full(classes, 0.5)))
 
 
 def form_of(ensemble: Ensemble) -> Form:

@@ -12,7 +12,8 @@ from torch import Tensor
 from ensemblelab.core.errors import InputError
 from ensemblelab.core.probabilities import ZERO, are_probabilities, probability_rows
 from ensemblelab.pytorch.calling import moved
-from ensemblelab.pytorch.layers import Layer, two_classes
+from ensemblelab.pytorch.layers import Layer
+from ensemblelab.tool.scores.odds import two_classes
 
 if TYPE_CHECKING:
     from ensemblelab.tool.scores.problem import MemberSchema, Schema
@@ -31,7 +32,7 @@ class ToLogits(Layer):
     ceiling: Tensor
 
     def __init__(self, member: MemberSchema, schema: Schema) -> None:
-        super().__init__(floor=member.floor, ceiling=member.ceiling)
+        super().__init__(floor=float(member.floor), ceiling=float(member.ceiling))
         self.numeric, self.exclusive = schema.task.numeric, schema.task.exclusive
         self.name, self.kind, self.width = member.name, member.kind, len(schema.classes.names) or 1
         if self.kind not in SERVED_KINDS:

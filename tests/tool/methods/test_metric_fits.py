@@ -192,7 +192,7 @@ def test_labels_come_back_as_they_were_given(classes, tmp_path):
 def test_no_gain_is_real_unless_it_beats_the_prior():
     noise = 3 * np.random.default_rng(0).normal(size=(2000, 4, 2))
     result = el.compare(noise, np.arange(2000) % 2, metric="nll", methods=FEW)
-    assert result.recommendation.gain.high < 0 and not result.recommendation.beats_prior
+    assert result.recommendation.repair.high < 0 and not result.recommendation.beats_prior
     assert "a real gain" not in result.advice
 
 

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from ensemblelab.core.arrays import Floats, Integers, log_odds
+from ensemblelab.core.arrays import Floats, Integers
 from ensemblelab.core.combiners import Combiner
 from ensemblelab.core.errors import check_option
 from ensemblelab.core.member_scores import MemberScores
-from ensemblelab.core.predictors import TINY, Mixture
+from ensemblelab.core.predictors import Mixture
 from ensemblelab.core.temperature import fit_temperature
 from ensemblelab.core.validation import State, given_weights, require, stored
-from ensemblelab.tool.methods.other_predictors import RankMean
+from ensemblelab.tool.methods.other_predictors import TINY, RankMean, TemperedMixture
+from ensemblelab.tool.scores.odds import log_odds
 
 
 class RankAverage(Combiner):
@@ -86,7 +87,5 @@ class TemperatureScaling(Combiner):
         require(self.temperatures_.min() > 0, "temperatures", "positive")
 
     @property
-    def form(self) -> Mixture:
-        if self.when == "before":
-            return Mixture(self.weights_, before=self.temperatures_[:, None])
-        return Mixture(self.weights_, after=float(self.temperatures_[0]))
+    def form(self) -> TemperedMixture:
+        return TemperedMixture(self.weights_, self.temperatures_, self.when == "before")

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from ensemblelab.core.arrays import Floats, Integers, blocks, class_first, part_of, shares_of, subsample
+from ensemblelab.core.arrays import Floats, Integers, class_first, part_of, shares_of, subsample
 from ensemblelab.core.combiners import Combiner
 from ensemblelab.core.errors import InputError
 from ensemblelab.core.member_scores import MemberScores
@@ -206,9 +206,12 @@ class Cascade(Combiner):
     def cost(self, X: ArrayLike) -> Floats:
         """Return what each example costs: the sum over the members that it reaches."""
         check_is_fitted(self, "weights_")
-        logits = as_scores(X)
-        exits = np.concatenate([self.form.run(logits[rows])[1] for rows in blocks(logits)])
-        return self.costs_[self.order_].cumsum()[exits]
+        return self.costs_[self.order_].cumsum()[MemberScores(as_scores(X)).map(self._exits)]
+
+    def _exits(self, logits: Floats) -> Integers:
+        """Finds the stage at which each row leaves."""
+        unsure = np.array([still for _, still in self.form.each_stage(logits)])  # (stages, rows)
+        return unsure[:-1].cumprod(0).sum(0)
 
     @property
     def worst_cost_(self) -> float:
@@ -220,7 +223,7 @@ class Cascade(Combiner):
 
     @property
     def form(self) -> Stages:
-        return Stages(self.order_, self.weights_[self.order_].T, self.threshold_)
+        return Stages(self.order_.tolist(), self.weights_[self.order_].T, self.threshold_)
 
     def state(self) -> State:
         return {

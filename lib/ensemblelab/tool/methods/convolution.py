@@ -3,7 +3,6 @@
 The members are the channels and the classes are the positions, so one small network serves every class.
 """
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -21,7 +20,7 @@ PATIENCE = 10  # steps without a lower held-out loss
 
 
 def backward(
-    kernels: Sequence[Floats], x: Floats, labels: Integers, sample_weight: Floats | None = None
+    kernels: list[Floats], x: Floats, labels: Integers, sample_weight: Floats | None = None
 ) -> tuple[float, list[Floats]]:
     """Gives the mean NLL of x, (examples × classes, members), and its gradient for each kernel."""
     *layers, output = Network(kernels).activations(x)

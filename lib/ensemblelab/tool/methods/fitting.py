@@ -52,7 +52,7 @@ class Fit:
 
     def predict(self, scores: Floats | MemberScores) -> Prediction:
         values = output(self.model, scores)
-        return Prediction(values, self.rule.decide(values) if self.rule else None)
+        return Prediction(values, self.rule(values) if self.rule else None)
 
 
 def fit_for(metric: Metric, estimator: Any, examples: Examples, subset: Sequence[int] | None = None) -> Fit:

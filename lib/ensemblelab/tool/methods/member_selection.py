@@ -79,7 +79,7 @@ def candidates(
     rule = needs_rule(metric) and fit_rule(CLASSIFICATION, metric, labels, after(np.mean(members, 0)), sample_weight)
     if not rule:
         return members, lambda averages: judge.scores(map(after, averages))
-    return members, lambda averages: judge.scores(rule.decide(after(average)) for average in averages)
+    return members, lambda averages: judge.scores(rule(after(average)) for average in averages)
 
 
 class GreedySelection(Combiner):

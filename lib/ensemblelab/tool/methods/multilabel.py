@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from ensemblelab.core.arrays import Floats, as_array, part_of, two_classes
+from ensemblelab.core.arrays import Floats, as_array, part_of
 from ensemblelab.core.combiners import Combiner
 from ensemblelab.core.errors import InputError
 from ensemblelab.core.member_scores import MemberScores
@@ -16,6 +16,7 @@ from ensemblelab.core.validation import State, as_scores, check_finite, refuse_p
 from ensemblelab.tool.methods.other_predictors import EachLabel
 from ensemblelab.tool.methods.wrappers import fit_weighted, group_codes
 from ensemblelab.tool.metrics.definitions import MULTILABEL_METRICS
+from ensemblelab.tool.scores.odds import two_classes
 
 
 def by_label(X: ArrayLike) -> Floats:

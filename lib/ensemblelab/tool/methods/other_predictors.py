@@ -3,13 +3,74 @@
 This file imports neither scikit-learn nor SciPy, so that `ensemblelab.pytorch` need not.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ensemblelab.core.arrays import Floats, Integers, log_odds, softmax, two_classes
-from ensemblelab.core.predictors import Form, centred
+from ensemblelab.core.arrays import Array, Floats, namespace, softmax
+from ensemblelab.core.predictors import Form, Mixture, weighted_sum
+from ensemblelab.tool.scores.odds import log_odds, two_classes
+
+TINY = 1e-300  # stands in for a probability of 0 inside a logarithm
+TIE = 1e-6  # a module's log-odds that are this close, relative to their size, differ only by float32's rounding
+
+
+def centred(logits: Floats) -> Floats:
+    """Removes the constant that a softmax ignores, so that logits and log-probabilities give one result."""
+    totals = namespace(logits).einsum("nmk->nm", logits)  # NumPy's `mean` is slow along a short last axis
+    return logits - totals[..., None] / logits.shape[-1]
+
+
+@dataclass(frozen=True)
+class LinearLogits:
+    """The softmax of a weighted sum of the logits, plus an intercept."""
+
+    weights: Floats  # (m,); (m, k) for each class; or (m, k, k) from each class to each class
+    intercept: Floats | float = 0.0  # (k,)
+
+    def __call__(self, logits: Floats) -> Floats:
+        xp = namespace(logits)
+        if self.weights.ndim == 1:
+            total = weighted_sum(self.weights, logits)
+        elif self.weights.ndim == 2:
+            total = xp.einsum("nmk,mk->nk", centred(logits), self.weights)
+        else:
+            total = xp.tensordot(centred(logits), self.weights, axes=2)
+        return softmax(total + self.intercept)
+
+
+@dataclass(frozen=True)
+class TemperedMixture:
+    """A weighted average of the probabilities, with a temperature for each member before it, or with one after it."""
+
+    weights: Floats  # (m,)
+    temperatures: Floats  # (m,) or (1,)
+    before: bool
+
+    def __call__(self, logits: Floats) -> Floats:
+        mixture = Mixture(self.weights)
+        if self.before:
+            return mixture(logits / self.temperatures[:, None])
+        return softmax(namespace(logits).log(mixture(logits).clip(min=TINY)) / self.temperatures)
+
+
+def knots_passed(scores: Floats, knots: Floats) -> Floats:
+    """Places scores (k, n, m) among rising knots (m, k, knots), from 0 at the first. A tie gets its middle place."""
+    if isinstance(scores, np.ndarray):
+        places, passed = np.arange(knots.shape[2]), np.empty_like(scores)
+        for member, k in np.ndindex(knots.shape[:2]):
+            x, own = scores[k, :, member], knots[member, k]
+            place = np.interp(x, own, places)
+            if not np.diff(own).all():  # interpolating from both sides finds the middle of a tie
+                place = (place + np.interp(-x, -own[::-1], places[::-1])) / 2
+            passed[k, :, member] = place
+        return passed
+    # Neither torch nor ONNX can interpolate, so a tensor is compared with every gap between two knots.
+    knots = knots.swapaxes(0, 1)[:, None]  # (k, 1, m, knots)
+    starts, widths = knots[..., :-1], knots[..., 1:] - knots[..., :-1]
+    beyond, tolerance = scores[..., None] - starts, TIE * (1 + abs(starts))
+    past_tie = 0.5 * (beyond > tolerance) + 0.5 * (beyond >= -tolerance)
+    return (beyond / widths).clip(0, 1).where(widths > 0, past_tie).sum(3)
 
 
 @dataclass(frozen=True)
@@ -19,28 +80,20 @@ class RankMean:
     quantiles: Floats  # (m, k, knots)
 
     def __call__(self, logits: Floats) -> Floats:
-        odds, count = log_odds(logits), self.quantiles.shape[2]  # (k, n, m)
-        levels = (np.arange(count) + 0.5) / count
-        ranks = np.zeros((len(logits), len(odds)))
-        for member, k in np.ndindex(self.quantiles.shape[:2]):
-            x, knots = odds[k, :, member], self.quantiles[member, k]
-            rank = np.interp(x, knots, levels)
-            if not np.diff(knots).all():  # interpolating from both sides gives tied scores their mid-rank
-                rank = (rank + np.interp(-x, -knots[::-1], levels[::-1])) / 2
-            ranks[:, k] += rank
-        return ranks / ranks.sum(1, keepdims=True)
+        ranks = (knots_passed(log_odds(logits), self.quantiles) + 0.5).sum(2).T
+        return ranks / ranks.sum(1)[:, None]
 
 
 def channels(logits: Floats) -> Floats:
     """Lays out the centred logits as the input of a `Network`, (n × k, m)."""
-    return centred(logits).transpose(0, 2, 1).reshape(-1, logits.shape[1])
+    return centred(logits).mT.reshape(-1, logits.shape[1])
 
 
 @dataclass(frozen=True)
 class Network:
     """The softmax of a ReLU network across the members, which is the same for every class."""
 
-    kernels: Sequence[Floats]  # (inputs + 1, outputs) with the biases in the last row; the last kernel is (inputs, 1)
+    kernels: list[Floats]  # (inputs + 1, outputs) with the biases in the last row; the last kernel is (inputs, 1)
 
     def activations(self, x: Floats) -> list[Floats]:
         """Gives every layer's input, and then the output."""
@@ -48,11 +101,11 @@ class Network:
         for kernel in self.kernels[:-1]:
             hidden = layers[-1] @ kernel[:-1]
             hidden += kernel[-1]
-            layers.append(np.maximum(hidden, 0, out=hidden))
+            layers.append(hidden.clip(min=0))
         return [*layers, layers[-1] @ self.kernels[-1]]
 
     def __call__(self, logits: Floats) -> Floats:
-        return softmax(self.activations(channels(logits))[-1].reshape(len(logits), -1))
+        return softmax(self.activations(channels(logits))[-1].reshape(-1, logits.shape[2]))
 
 
 @dataclass(frozen=True)
@@ -64,52 +117,57 @@ class WeightedSum:
     logarithmic: bool = False  # the sum is taken on the scale of log(1 + y)
 
     def __call__(self, predictions: Floats) -> Floats:
-        if not self.logarithmic:
-            return predictions @ self.weights + self.intercept
-        total = np.log1p(predictions.clip(min=0)) @ self.weights + self.intercept
-        return np.expm1(total.clip(min=0))
+        xp = namespace(predictions)
+        if self.logarithmic:
+            predictions = xp.log1p(predictions.clip(min=0))
+        # Exported as `@`, the product of a subset of the columns and a vector came out wrong in ONNX Runtime 1.32.
+        total = xp.einsum("nm,m->n", predictions, self.weights) + self.intercept
+        return xp.expm1(total.clip(min=0)) if self.logarithmic else total
 
 
 @dataclass(frozen=True)
 class EachLabel:
     """A binary form for each label of log-odds of shape (n, m, labels)."""
 
-    forms: Sequence[Form]
+    forms: list[Form]
 
     def __call__(self, odds: Floats) -> Floats:
-        pairs = zip(self.forms, np.moveaxis(odds, 2, 0), strict=True)
-        return np.column_stack([form(two_classes(column))[:, 1] for form, column in pairs])
+        columns = [form(two_classes(odds[..., label]))[:, 1] for label, form in enumerate(self.forms)]
+        return namespace(odds).stack(columns, axis=1)
 
 
 @dataclass(frozen=True)
 class Subset:
     """A form that sees only some of the members."""
 
-    members: Sequence[int]
+    members: list[int]
     form: Form
 
     def __call__(self, scores: Floats) -> Floats:
-        return self.form(scores[:, list(self.members)])
+        return self.form(scores[:, self.members])
 
 
 @dataclass(frozen=True)
 class Stages:
     """Members asked in turn. A row leaves at the first stage whose top probability reaches the threshold."""
 
-    order: Integers  # (stages,): the member that each stage adds
+    order: list[int]  # the member that each stage adds
     weights: Floats  # (stages, stages), lower triangular: each stage's weights for the logits so far
     threshold: float
 
-    def run(self, logits: Floats) -> tuple[Floats, Integers]:
-        """Gives each row's probabilities, and the stage that gave them."""
-        probabilities, exits = np.empty((len(logits), logits.shape[2])), np.empty(len(logits), np.intp)
-        rows = np.arange(len(logits))
-        for stage, weights in enumerate(self.weights):
-            asked = logits[rows[:, None], self.order[: stage + 1]]  # (rows, members so far, classes)
-            answer = softmax(weights[: stage + 1] @ asked)
-            probabilities[rows], exits[rows] = answer, stage
-            rows = rows[answer.max(1) < self.threshold]
-        return probabilities, exits
+    def stage(self, asked: Floats) -> tuple[Floats, Array]:
+        """Gives the probabilities from the logits of the members asked so far, and the rows that stay unsure."""
+        count = asked.shape[1]
+        probabilities = softmax(weighted_sum(self.weights[count - 1, :count], asked))
+        return probabilities, namespace(asked).max(probabilities, axis=1) < self.threshold
+
+    def each_stage(self, logits: Floats) -> list[tuple[Floats, Array]]:
+        """Gives what every stage would say of every row."""
+        asked = logits[:, self.order]
+        return [self.stage(asked[:, : n + 1]) for n in range(len(self.order))]
 
     def __call__(self, logits: Floats) -> Floats:
-        return self.run(logits)[0]
+        *earlier, (answer, _) = self.each_stage(logits)
+        for probabilities, unsure in reversed(earlier):
+            answer = namespace(logits).where(unsure[:, None], answer, probabilities)
+        return answer

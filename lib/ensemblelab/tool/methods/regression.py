@@ -146,7 +146,7 @@ class RegressionEnsemble(RegressorMixin, BaseEstimator):
     def _scores_of(self, metric: Metric, predictions: Floats, targets: Floats, counts: Floats | None) -> Scores:
         """Makes the function by which a search scores its averages."""
         rule = fit_rule(REGRESSION, metric, targets, predictions.mean(1), counts)
-        finish = rule.decide if rule else self._unscaled
+        finish = rule or self._unscaled
         judge = Judge(metric, targets, counts)
         return lambda averages: judge.scores(map(finish, averages))
 

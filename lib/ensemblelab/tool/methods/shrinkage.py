@@ -19,9 +19,9 @@ from ensemblelab.core.arrays import Floats, Integers, part_of, shares_of, softma
 from ensemblelab.core.combiners import one_blas_thread
 from ensemblelab.core.member_scores import MemberScores, precision_for
 from ensemblelab.core.newton import Objective, Point, logit_loss
-from ensemblelab.core.predictors import TINY
 from ensemblelab.core.temperature import fit_temperature
 from ensemblelab.core.validation import counted_rows
+from ensemblelab.tool.methods.other_predictors import TINY
 from ensemblelab.tool.methods.penalties import Penalised
 from ensemblelab.tool.methods.stacking import LinearStack
 from ensemblelab.tool.methods.wrappers import group_codes

@@ -10,9 +10,9 @@ from ensemblelab.core.arrays import Floats, Integers, softmax
 from ensemblelab.core.combiners import Combiner
 from ensemblelab.core.member_scores import MemberScores
 from ensemblelab.core.newton import BinaryLoss
-from ensemblelab.core.predictors import TINY, LogitSum, centred
 from ensemblelab.core.super_learner import SuperLearner
 from ensemblelab.core.validation import State, stored
+from ensemblelab.tool.methods.other_predictors import TINY, LinearLogits, centred
 from ensemblelab.tool.methods.penalties import Penalised
 
 HALVES = np.array([-0.5, 0.5])  # turn log-odds into two centred logits
@@ -70,8 +70,8 @@ class LinearStack(Combiner):
             self.intercept_ = stored(state, "intercept", (classes,))
 
     @property
-    def form(self) -> LogitSum:
-        return LogitSum(self.weights_, self.intercept_ if self._has_intercept else 0.0)
+    def form(self) -> LinearLogits:
+        return LinearLogits(self.weights_, self.intercept_ if self._has_intercept else 0.0)
 
 
 class ClassWeights(LinearStack):

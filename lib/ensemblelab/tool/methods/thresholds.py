@@ -1,11 +1,10 @@
-"""Rules that turn probabilities, or numbers, into the decisions that a metric scores best.
+"""Fitting the rules that turn probabilities, or numbers, into the decisions that a metric scores best.
 
 A metric of decisions is a ragged function of a threshold, and its highest tooth is mostly luck. So each threshold
 goes to the top of the smoothed curve, and only if that gains more than the raggedness could explain.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -13,6 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from ensemblelab.core.arrays import Array, Floats, Integers, part_of, subsample, top_class
 from ensemblelab.core.validation import State, require, stored
+from ensemblelab.tool.methods.rules import Cuts, Offsets, Rule, Thresholds, position_of
 from ensemblelab.tool.metrics.definitions import METRICS, Metric, Takes
 from ensemblelab.tool.scores.task import CLASSIFICATION, MULTILABEL, REGRESSION, Task
 
@@ -72,54 +72,6 @@ def class_judge(metric: Metric, labels: Integers, sample_weight: Floats | None, 
     if metric.vectorised and classes <= MOST_CLASSES:
         return ConfusionJudge(metric, labels, sample_weight, classes)
     return Judge(metric, labels, sample_weight)
-
-
-@dataclass(frozen=True)
-class Offsets:
-    """The class whose log-probability plus its offset is highest. For two classes, this is a threshold."""
-
-    offsets: Floats
-
-    def decide(self, predicted: Floats) -> Integers:
-        return top_class(np.maximum(predicted, 1e-9) * np.exp(self.offsets - self.offsets.max()))
-
-    def state(self) -> State:
-        return {"offsets": self.offsets.tolist()}
-
-
-@dataclass(frozen=True)
-class Thresholds:
-    """A rule that gives a row each label whose probability is above that label's threshold."""
-
-    thresholds: Floats
-
-    def decide(self, predicted: Floats) -> Integers:
-        return 1 * (predicted > self.thresholds)
-
-    def state(self) -> State:
-        return {"thresholds": self.thresholds.tolist()}
-
-
-@dataclass(frozen=True)
-class Cuts:
-    """The level between whose cuts the number, or the expected rank of the class, falls."""
-
-    cuts: Floats
-    levels: Integers  # the classes, or the whole numbers, from lowest to highest
-
-    def decide(self, predicted: Floats) -> Integers:
-        return self.levels[np.searchsorted(self.cuts, position_of(predicted, self.levels))]
-
-    def state(self) -> State:
-        return {"cuts": self.cuts.tolist(), "levels": self.levels.tolist()}
-
-
-Rule = Offsets | Thresholds | Cuts
-
-
-def position_of(predicted: Floats, levels: Integers) -> Floats:
-    """Gives the number itself, or the expected rank of the class."""
-    return predicted if predicted.ndim == 1 else predicted @ levels.argsort().astype(np.float64)
 
 
 def restore_rule(task: Task, state: State, classes: int) -> Rule:
