@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from ensemblelab import Ensemble, InputError, compare, load_library
 
@@ -248,3 +248,16 @@ def test_real_networks_pass_on_damaged_images():
     ensemble, shifted = Ensemble.fit(library, method="average-logits"), library.logits("shifted")
     for rows in np.arange(len(shifted)).reshape(10, -1):
         assert len(ensemble.predict(dict(zip(library.names, shifted[rows].swapaxes(0, 1), strict=True)))) == len(rows)
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_probabilities_in_the_place_of_logits_are_asked_about(positive):
+    new, _ = logits(1)
+    with pytest.raises(InputError, match="probabilit"):
+        fitted(logits).predict({"a": new["a"][:3], "b": softmax(new["b"][:3], 1)})
+
+    scores, y = binary(0)
+    margins = {"a": logit(scores["a"] if positive else 1 - scores["a"])}
+    ensemble = Ensemble.fit(margins, y, "average-logits", positive=positive)
+    with pytest.raises(InputError, match="probabilit"):
+        ensemble.predict({"a": expit(margins["a"])})

@@ -11,6 +11,7 @@ import numpy as np
 
 from ensemblelab.core.arrays import Array, Floats, subsample
 from ensemblelab.core.errors import InputError, listed
+from ensemblelab.core.probabilities import are_probabilities
 from ensemblelab.tool.compare.agreement import Peer, closest, log_ratios
 from ensemblelab.tool.compare.diagnostics import trust_flag
 from ensemblelab.tool.readers.alignment import FILLS
@@ -116,7 +117,7 @@ def score_ranges(problem: Problem, needed: Array | None = None) -> list[ScoreRan
 def check_new_scores(problem: Problem, ranges: Sequence[ScoreRange], members: Sequence[int]) -> None:
     """Ask about the first of these members whose new scores look spoilt."""
     fitted, rows = {member: ranges[member] for member in members}, subsample(len(problem.scores), MOST_ROWS)
-    for find in beyond_their_reach, unlike_themselves, apart_from_peers:
+    for find in turned_to_probabilities, beyond_their_reach, unlike_themselves, apart_from_peers:
         for member, change in find(problem, fitted, rows):
             name = problem.schema.names[member]
             raise InputError(
@@ -126,6 +127,19 @@ def check_new_scores(problem: Problem, ranges: Sequence[ScoreRange], members: Se
 
 
 Faults = Iterator[tuple[int, str]]  # a member, and what has become of its scores
+
+
+def turned_to_probabilities(problem: Problem, fitted: Mapping[int, ScoreRange], rows: Array | slice) -> Faults:
+    """Find members that were logits in the fit, and would now get a second softmax."""
+    for member in fitted:
+        own, scores = problem.schema.members[member], problem.scores[rows, member]
+        if own.kind != "logits" or own.declared:
+            continue
+        is_margin = problem.schema.task.exclusive and own.has_one_column
+        if is_margin:  # it is held as that of the second class, so it has been negated if it is about the first
+            scores = scores[:, 1:] if own.order[0] == problem.schema.classes.names[1] else -scores[:, 1:]
+        if are_probabilities(scores, exclusive=problem.schema.task.exclusive and not is_margin):
+            yield member, "are probabilities, and no longer logits"
 
 
 def beyond_their_reach(problem: Problem, fitted: Mapping[int, ScoreRange], rows: Array | slice) -> Faults:
@@ -157,12 +171,12 @@ def unlike_themselves(problem: Problem, fitted: Mapping[int, ScoreRange], rows: 
     rows_are_alike = bool(are_narrow) and all(are_narrow)
     for member, new in new_ranges.items():
         old, (numbers, _) = fitted[member], saved[member]
-        are_probabilities = problem.schema.members[member].kind not in ("logits", "values")
+        is_bounded = problem.schema.members[member].kind not in ("logits", "values")
         if is_blanked(old, new) and not rows_are_alike:
             yield member, "are all zeros, fillers or hard votes"
-        elif is_partly_unfilled(old, numbers, are_probabilities):
+        elif is_partly_unfilled(old, numbers, is_bounded):
             yield member, "are zeros or fillers in many rows, as if those were never filled"
-        elif is_rescaled(old, new, numbers, are_probabilities):
+        elif is_rescaled(old, new, numbers, is_bounded):
             yield member, f"are on another scale, {new}, as when folds are summed or a logarithm is not undone"
 
 
@@ -201,19 +215,19 @@ def is_blanked(fitted: ScoreRange, new: ScoreRange) -> bool:
     return new.blank == 1 and (fitted.blank < SELDOM or is_unfilled)
 
 
-def is_partly_unfilled(fitted: ScoreRange, numbers: Floats, are_probabilities: bool) -> bool:
+def is_partly_unfilled(fitted: ScoreRange, numbers: Floats, is_bounded: bool) -> bool:
     """Tell whether a member that hardly gave zeros now gives them in many rows."""
     # A probability of 0 has become its floor, so it is only nearly 0.
     zeros = ((np.abs(numbers) < CERTAIN * fitted.size) | np.isin(numbers, FILLS)).all(1)
     # Rounding makes zeros of small probabilities too, but scatters them.
     are_in_blocks = np.diff(zeros).mean() < zeros.var() / 2  # in a random order, it would be twice the variance
-    are_suspect = are_in_blocks or not (are_probabilities or fitted.blank)
+    are_suspect = are_in_blocks or not (is_bounded or fitted.blank)
     return fitted.blank < RARELY and are_many(zeros) and bool(are_suspect)
 
 
-def is_rescaled(fitted: ScoreRange, new: ScoreRange, numbers: Floats, are_probabilities: bool) -> bool:
+def is_rescaled(fitted: ScoreRange, new: ScoreRange, numbers: Floats, is_bounded: bool) -> bool:
     """Tell whether the scores were multiplied by something, and have left the range of the fit."""
-    if are_probabilities:  # they shrink and grow with a class's share, but then keep their extremes
+    if is_bounded:  # they shrink and grow with a class's share, but then keep their extremes
         return new.exceeds(fitted) and new.highest > FACTOR * fitted.highest
     changed_sign = fitted.lowest > 0 > new.highest
     is_outside = ((numbers < fitted.lowest) | (numbers > fitted.highest)).any(1)
