@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 from ensemblelab import Ensemble, InputError
+from ensemblelab.tool.compare.output import Output
 from synthetic import pet_tables
 
 COMPARE = "compare a.csv b.csv --labels y.csv --methods vote"
@@ -21,18 +23,7 @@ COMMANDS = {
     "report": f"{COMPARE} --report",
     "examples": f"{COMPARE} --examples",
 }
-FOREIGN = {
-    "data.zip": "PK\x03\x04",
-    "index.html": "<!doctype html><title>My page</title>",
-    "config.json": '{"rate": 0.1}',
-    "notes.txt": 'It has "format": "ensemblelab-ensemble".',
-    "one_column.csv": "label\ncat\ndog\n",
-    "test_labels.csv": "id,label\n" + "".join(f"img{n:03},cat\n" for n in range(60)),
-    "another_member.csv": "id,prediction\nimg000,0.3\n",
-    "its_probabilities.csv": "id,p_bird,p_cat,p_dog\nimg000,0.3,0.3,0.4\n",
-    "annotated.csv": "id,prediction,p_bird,p_cat,p_dog,checked\nimg000,dog,0.3,0.3,0.4,yes\n",
-    "cut_short.csv.gz": "\x1f",
-}
+NAMES = {"fit": "r.json", "predict": "r.csv", "submit": "r.csv", "report": "r.html", "examples": "r.csv"}
 
 
 @pytest.fixture(autouse=True)
@@ -43,14 +34,51 @@ def pets(cli):
     cli("fit a.csv b.csv --labels y.csv --out e.json")
 
 
-@pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
-def test_another_file_is_replaced_only_on_request(cli, command):
-    for name, text in FOREIGN.items():
-        Path(name).write_text(text)
-        assert cli(f"{command} {name}", status=2).endswith("pass --replace.\n")
-        assert Path(name).read_text() == text
-    cli(f"{command} notes.txt --replace")
-    assert Path("notes.txt").read_text() != FOREIGN["notes.txt"]
+@pytest.mark.parametrize("kind", COMMANDS)
+def test_only_what_we_wrote_there_and_nobody_touched_is_replaced_unasked(cli, kind):
+    command, path = f"{COMMANDS[kind]} {NAMES[kind]}", Path(NAMES[kind])
+    cli(command)
+    earlier = path.read_bytes()
+    for name, table in zip(("a.csv", "b.csv", "y.csv"), pet_tables(seed=1), strict=True):
+        table.to_csv(name, index=False)
+    cli(command)
+    assert path.read_bytes() != earlier
+
+    for content in earlier, path.read_bytes() + b"my note\n":  # another result that looks like ours, and an edited one
+        path.write_bytes(content)
+        assert cli(command, status=2).endswith("pass --replace.\n")
+        assert path.read_bytes() == content
+    cli(f"{command} --replace")
+    assert b"my note" not in path.read_bytes()
+
+
+def test_a_copy_of_our_result_is_not_ours(cli):
+    cli(f"{COMMANDS['predict']} p.csv")
+    shutil.copy("p.csv", "kept.csv")
+    assert "--replace" in cli(f"{COMMANDS['predict']} kept.csv", status=2)
+
+
+def test_a_file_that_is_edited_while_we_work_is_kept():
+    output = Output.claim("p.csv", [".csv"])
+    Path("p.csv").write_text("precious")
+    with pytest.raises(InputError, match="--replace"):
+        output.write_text("ours")
+    assert Path("p.csv").read_text() == "precious"
+
+
+def test_without_a_cache_folder_results_are_written_but_not_replaced(cli, monkeypatch):
+    monkeypatch.setattr("ensemblelab.tool.compare.output.user_cache_path", lambda _: Path("a.csv/cache"))
+    cli(f"{COMMANDS['predict']} p.csv")
+    assert "--replace" in cli(f"{COMMANDS['predict']} p.csv", status=2)
+
+
+def test_a_result_among_the_members_is_no_member_on_the_second_run(cli):
+    Path("val").mkdir()
+    for name in "a.csv", "b.csv":
+        shutil.copy(name, "val")
+    for command in "predict e.json val --out val/p.csv", "compare val --labels y.csv --examples val/p.csv":
+        assert cli(command) == cli(command)
+    assert "inputs" in cli("predict e.json val --out val/a.csv --replace", status=2)
 
 
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
@@ -63,23 +91,19 @@ def test_an_input_is_never_replaced(cli, command):
     assert Path("a.csv").read_bytes() == before
 
 
-@pytest.mark.parametrize("kind", ["fit", "predict", "report", "examples"])
-def test_an_earlier_result_of_the_same_kind_is_replaced(cli, kind):
-    cli(f"{COMMANDS[kind]} result")
-    earlier = Path("result").read_bytes()
-    pet_tables(seed=1)[0].to_csv("a.csv", index=False)
-    cli(f"{COMMANDS[kind]} result")
-    assert Path("result").read_bytes() != earlier
-    another_kind = COMMANDS["predict" if kind == "fit" else "fit"]
-    assert "--replace" in cli(f"{another_kind} result", status=2)
+@pytest.mark.parametrize("kind", ["predict", "submit", "examples"])
+def test_the_suffix_chooses_a_tables_format(cli, kind):
+    for name in "p.csv", "p.TSV", "p.tsv.gz", "p.parquet":
+        cli(f"{COMMANDS[kind]} {name}")
+    for table in pd.read_table("p.TSV"), pd.read_table("p.tsv.gz"), pd.read_parquet("p.parquet"):
+        pd.testing.assert_frame_equal(table, pd.read_csv("p.csv"), check_dtype=False)
 
 
-@pytest.mark.parametrize("name", ["s.csv", "s.csv.gz", "s.csv.zip"])
-def test_a_submission_is_written_again_only_if_it_would_not_change(cli, name):
-    cli(f"{COMMANDS['submit']} {name}")
-    cli(f"{COMMANDS['submit']} {name}")
-    cli("fit a.csv --labels y.csv --out e.json")
-    assert "--replace" in cli(f"{COMMANDS['submit']} {name}", status=2)
+@pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
+@pytest.mark.parametrize("name", ["r.xlsx", "r.npy", "r.parquet.gz"])
+def test_a_format_that_we_do_not_write_is_refused(cli, command, name):
+    assert "End it in" in cli(f"{command} {name}", status=2)
+    assert not Path(name).exists()
 
 
 def test_the_name_of_an_archive_compresses_the_table(cli):
@@ -96,18 +120,13 @@ def test_an_archive_that_holds_more_than_our_table_is_kept(cli):
     assert "--replace" in cli(f"{COMMANDS['predict']} p.csv.zip", status=2)
 
 
-def test_a_spread_marks_the_predictions_of_a_regression_as_ours(cli):
-    Path("p.csv").write_text("id,prediction,spread\n1,2.5,0.1\n")
-    cli(f"{COMMANDS['predict']} p.csv")
-    assert len(pd.read_csv("p.csv")) == 60
-
-
 def test_python_keeps_to_the_same_rule():
     ensemble = Ensemble.load("e.json")
+    Path("config.json").write_text('{"rate": 0.1}')
     with pytest.raises(InputError, match="replace=True"):
-        ensemble.save("sample.csv")
-    ensemble.save("sample.csv", replace=True)
-    assert Ensemble.load("sample.csv").weights == ensemble.weights
+        ensemble.save("config.json")
+    ensemble.save("config.json", replace=True)
+    assert Ensemble.load("config.json").weights == ensemble.weights
 
 
 def test_a_rerun_removes_what_a_killed_run_left(cli):

@@ -4,19 +4,21 @@ import re
 import shlex
 import textwrap
 from argparse import SUPPRESS, Action, ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ensemblelab.cli.classify import ENSEMBLE_HELP, predict_images
 from ensemblelab.cli.console import deliver, say
 from ensemblelab.cli.file_flags import add_file_flags, names, options_from_flags
 from ensemblelab.core.errors import InputError, listed, printable
-from ensemblelab.core.files import csv_text, is_standard_output, write_csv
-from ensemblelab.tool.compare.outputs import ENSEMBLE, EXAMPLES, PREDICTIONS, REPORT, check_output
+from ensemblelab.core.files import is_standard_output
+from ensemblelab.tool.compare.output import TABLES, Output, is_ours
 from ensemblelab.tool.scores.problem import Problem
+
+if TYPE_CHECKING:
+    from ensemblelab.tool.readers.options import Options
 
 # The arguments, beside the scores, that may name a file to read.
 OTHER_INPUTS = (
@@ -63,9 +65,7 @@ def add_goal(parser: ArgumentParser) -> None:
 
 
 def add_replace(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--replace", action="store_true", help="write over a file that is not plainly an earlier result"
-    )
+    parser.add_argument("--replace", action="store_true", help="write over a file that is not our own, untouched")
 
 
 def add_outputs(parser: ArgumentParser) -> None:
@@ -76,7 +76,9 @@ def add_outputs(parser: ArgumentParser) -> None:
     parser.add_argument("--test-weights", metavar="COLUMN|FILE", help="default: the --weights column")
     parser.add_argument("--all", action="store_true", help="print every method, not only the best")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
-    parser.add_argument("--report", type=Path, metavar="FILE.html", help="also write a page with plots")
+    parser.add_argument(
+        "--report", type=Path, metavar="FILE", help="also write a page (.html) or the table (.csv, .tex)"
+    )
     parser.add_argument(
         "--examples", type=Path, metavar="FILE.csv", help="also list the rows, likely wrong labels first"
     )
@@ -133,16 +135,24 @@ def fit_command(arguments: Namespace) -> str:
     return shlex.join(["ensemblelab", "fit", *words, "--method", "recommended", "--out", "ensemble.json"])
 
 
-def inputs_of(arguments: Namespace) -> Iterator[Path]:
-    """Yield every file that the command may read."""
+def claim(arguments: Namespace, path: Path, suffixes: Sequence[str]) -> Output:
+    """Check that a result may be written to this path."""
     from ensemblelab.tool.readers.sources import expand
 
     given = vars(arguments)
-    for _, file in expand([*arguments.files, *(given.get("test") or ())]):
-        yield file
-    for key in OTHER_INPUTS:
-        if given.get(key):
-            yield Path(given[key])
+    scores = expand([*arguments.files, *(given.get("test") or ())], earlier_results(arguments))
+    inputs = [file for _, file in scores] + [Path(given[key]) for key in OTHER_INPUTS if given.get(key)]
+    return Output.claim(path, suffixes, inputs, arguments.replace)
+
+
+def earlier_results(arguments: Namespace) -> list[Path]:
+    """List what an earlier run wrote to this command's outputs. Such a file is no member, even in their folder."""
+    paths = [vars(arguments).get(key) for key in ("out", "report", "examples")]
+    return [path for path in paths if path and is_ours(path)]
+
+
+def options_of(arguments: Namespace) -> "Options":
+    return replace(options_from_flags(arguments), outputs=earlier_results(arguments))
 
 
 def run_compare(arguments: Namespace) -> None:
@@ -150,9 +160,12 @@ def run_compare(arguments: Namespace) -> None:
 
     if arguments.report and arguments.report == arguments.examples:
         raise InputError(f"--report and --examples both name {arguments.report}. Give each its own file.")
-    for path, signature in (arguments.report, REPORT), (arguments.examples, EXAMPLES):
-        if path:
-            check_output(path, signature, inputs_of(arguments), arguments.replace)
+    if arguments.report:
+        from ensemblelab.tool.compare.report import REPORTS, report_text  # Matplotlib is slow to import
+
+        report = claim(arguments, arguments.report, REPORTS)
+    if arguments.examples:
+        examples = claim(arguments, arguments.examples, TABLES)
     comparison = compare(
         arguments.files,
         arguments.labels,
@@ -160,7 +173,7 @@ def run_compare(arguments: Namespace) -> None:
         test_labels=arguments.test_labels,
         test_sample_weight=arguments.test_weights,
         test_groups=arguments.test_groups,
-        options=options_from_flags(arguments),
+        options=options_of(arguments),
         methods=arguments.methods,
         seed=arguments.seed,
         progress=True,
@@ -168,11 +181,9 @@ def run_compare(arguments: Namespace) -> None:
     )
     comparison = replace(comparison, command=fit_command(arguments))
     if arguments.report:
-        from ensemblelab.tool.compare.report import write_report
-
-        write_report(comparison, arguments.report)
+        report.write_text(report_text(comparison, arguments.report.suffix))
     if arguments.examples:
-        write_csv(comparison.per_example, arguments.examples)
+        examples.write_table(comparison.per_example)
     deliver(comparison.to_json() if arguments.json else comparison.to_text(arguments.all))
 
 
@@ -194,9 +205,9 @@ def run_fit(arguments: Namespace) -> None:
     from ensemblelab.tool.compare.request import prepare
     from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD
 
-    check_output(arguments.out, ENSEMBLE, inputs_of(arguments), arguments.replace)
+    claim(arguments, arguments.out, [".json"])
     method, goal = arguments.method or DEFAULT_METHOD, goal_of(arguments)
-    request = prepare(arguments.files, arguments.labels, options_for(method, options_from_flags(arguments)), **goal)
+    request = prepare(arguments.files, arguments.labels, options_for(method, options_of(arguments)), **goal)
     problem = request.problem
     say_how_read(problem)
     ensemble = Ensemble.of_request(request, method, arguments.methods, goal["folds"], arguments.seed, progress=True)
@@ -217,13 +228,10 @@ def run_predict(arguments: Namespace) -> None:
 
     if arguments.ensemble.is_dir() or arguments.ensemble_file:
         return predict_images(arguments.ensemble, arguments)
-    ensemble, options = Ensemble.load(arguments.ensemble), options_from_flags(arguments)
+    ensemble, options = Ensemble.load(arguments.ensemble), options_of(arguments)
     problem = ensemble.read(arguments.files, options, trust=arguments.trust)
     say_how_read(problem)
     sample = read_sample(arguments.like, problem.rows, options) if arguments.like else None
     table = ensemble.predict(problem, sample, options, spread=arguments.spread)
-    dialect = sample.dialect if sample else {}
-    new_text = partial(csv_text, table, **dialect)
-    check_output(arguments.out, PREDICTIONS, inputs_of(arguments), arguments.replace, new_text)
-    write_csv(table, arguments.out, **dialect)
+    claim(arguments, arguments.out, TABLES).write_table(table, **(sample.dialect if sample else {}))
     wrote(arguments.out, f"{len(problem.rows):,} rows")

@@ -9,7 +9,7 @@ from typing import TextIO
 from ensemblelab.core.errors import printable
 
 # Messages spell each answer as a flag and then, in brackets, as Python.
-IN_PYTHON = re.compile(r" \[(Options\(.*?\)|trust=\[.*?\]|replace=True)\]", re.DOTALL)
+IN_PYTHON = re.compile(r" \[(trust=\[.*?\]|replace=True)\]", re.DOTALL)
 
 
 def for_terminal(message: object) -> str:

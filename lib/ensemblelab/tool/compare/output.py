@@ -110,7 +110,7 @@ class Output:
 def is_ours(path: Path) -> bool:
     """Tell whether a file is, byte for byte, the last result that we wrote to this path."""
     try:
-        return record_of(path).read_bytes() == digest_of(path)
+        return path.is_file() and record_of(path).read_bytes() == digest_of(path)
     except OSError:
         return False
 
