@@ -138,3 +138,9 @@ def test_a_rerun_removes_what_a_killed_run_left(cli):
     cli(f"{COMMANDS['predict']} p.csv")
     assert set(Path().iterdir()) - before == {Path("p.csv")}
     assert len(pd.read_csv("p.csv")) == 60
+
+
+def test_a_dash_is_the_standard_output(cli):
+    cli(f"{COMMANDS['predict']} p.csv")
+    command = [sys.executable, "-m", "ensemblelab", "predict", "e.json", "a.csv", "b.csv", "-o", "-"]
+    assert subprocess.run(command, capture_output=True).stdout == Path("p.csv").read_bytes()

@@ -64,6 +64,11 @@ def add_goal(parser: ArgumentParser) -> None:
     group.add_argument("--seed", type=int, default=0, help="for folds and resamples")
 
 
+def destination(name: str) -> Path:
+    """Read the name of a file to write, where a dash stands for the standard output."""
+    return Path("/dev/stdout" if name == "-" else name)
+
+
 def add_replace(parser: ArgumentParser) -> None:
     parser.add_argument("--replace", action="store_true", help="write over a file that is not our own, untouched")
 
@@ -97,7 +102,7 @@ def add_commands(commands: Any) -> None:
     choices = "one of those below, or recommended (default: shrunk-super-learner)"
     parser.add_argument("--method", metavar="NAME", help=choices)
     add_goal(parser)
-    parser.add_argument("--out", type=Path, required=True, metavar="ensemble.json")
+    parser.add_argument("--out", "-o", type=destination, required=True, metavar="ensemble.json")
     add_replace(parser)
     parser.set_defaults(run=run_fit)
 
@@ -113,7 +118,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--trust", type=names, default=(), metavar="A,B,...", help="members whose new scores only look odd"
     )
-    parser.add_argument("--out", type=Path, required=True, metavar="predictions.csv")
+    parser.add_argument("--out", "-o", type=destination, required=True, metavar="predictions.csv")
     add_replace(parser)
     parser.set_defaults(run=run_predict)
 
