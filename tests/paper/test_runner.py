@@ -7,7 +7,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from ensemblelab import InputError
-from ensemblelab.paper.notebook import execute, save
+from ensemblelab.paper.notebook import execute, save, without_folders
 from ensemblelab.paper.runner import NotebookFailed, choose, reproduce
 
 KERNEL = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
@@ -151,6 +151,19 @@ def test_a_failed_notebook_is_named_and_changes_nothing(sources):
     with pytest.raises(NotebookFailed, match=r"01_bad.ipynb.* 3 .*ZeroDivisionError"):
         reproduce(sources.parent, {}, sources=sources)
     assert list(sources.parent.iterdir()) == [sources] and path.read_bytes() == before
+
+
+def test_a_killed_kernel_is_reported_with_its_notebook(sources):
+    nbformat.write(tiny("import os; os._exit(1)"), sources / "01_greedy.ipynb")
+    with pytest.raises(NotebookFailed, match=r"01_greedy.ipynb.*kernel died"):
+        reproduce(sources.parent, {}, sources=sources)
+
+
+def test_the_runners_folders_are_removed_whole_even_if_black_has_wrapped_them():
+    injected = (
+        '# Parameters\noutput = (\n    "/a/long/path"\n)\nmembers = [\n    "nin",\n    "output = 1",\n]\ntables = "x"\n'
+    )
+    assert without_folders(injected) == "members = ['nin', 'output = 1']"
 
 
 def test_notebooks_run_on_this_interpreter_whatever_python3_names(sources, tmp_path, monkeypatch):

@@ -16,13 +16,16 @@ from .borrowed import write_csv as write_csv
 from .conclusions import Shipped as Shipped
 from .conclusions import stated as stated
 from .figures import METHOD_COLOURS as METHOD_COLOURS
+from .methods import with_methods as with_methods
+from .output import LIBRARY_LABELS as LIBRARY_LABELS
 from .output import Output as Output
+from .parameters import awaited as awaited
 from .parameters import chosen_groups as chosen_groups
+from .parameters import chosen_library as chosen_library
 from .parameters import chosen_members as chosen_members
 from .parameters import finished_runs as finished_runs
 from .parameters import names_in as names_in
 from .parameters import seed_groups as seed_groups
-from .parameters import with_methods as with_methods
 from .published_tables import ORACLE as ORACLE
 from .published_tables import beside_published as beside_published
 from .published_tables import differences as differences

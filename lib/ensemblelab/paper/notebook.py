@@ -1,8 +1,8 @@
 """Executing one notebook, and saving it without destroying anyone's edits."""
 
+import ast
 import hashlib
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,12 @@ class OwnInterpreter(AsyncKernelManager):
         return KernelSpec(**get_kernel_dict())
 
 
+def without_folders(source: str) -> str:
+    """The injected parameters, less the runner's own folders. With black installed, one may span several lines."""
+    assignments = map(ast.unparse, ast.parse(source).body)
+    return "\n".join(line for line in assignments if not line.startswith(("output =", "tables =")))
+
+
 def execute(source: Path, parameters: Mapping[str, Any]) -> NotebookNode:
     """The executed notebook, with nothing in it that changes from run to run."""
     notebook = papermill.execute_notebook(
@@ -39,9 +45,9 @@ def execute(source: Path, parameters: Mapping[str, Any]) -> NotebookNode:
     )
     for cell in list(notebook.cells):
         if "injected-parameters" in cell.metadata.tags:
-            cell.source = re.sub(r"(?m)^(output|tables) = .*\n?", "", cell.source)  # the runner's own folders
+            cell.source = without_folders(cell.source)
             cell.id = digest(cell.source)
-            if "=" not in cell.source:
+            if not cell.source:
                 notebook.cells.remove(cell)
         # Timings go, and so does the empty list of tags that papermill gives every cell.
         cell.metadata = {k: v for k, v in cell.metadata.items() if k not in ("papermill", "execution") and v != []}

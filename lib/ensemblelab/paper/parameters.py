@@ -1,49 +1,71 @@
 """Reading the notebooks' parameters, and finding members in a library whatever they are called."""
 
+import ast
+import fnmatch
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from ensemblelab.core.errors import InputError, listed
-from ensemblelab.core.library import ScoreLibrary
+from ensemblelab.core.library import DATA, ScoreLibrary, load_library
+from ensemblelab.core.store import INDEX
 
 Names = str | Sequence[str]  # a list, or one text with commas between
+REPEATS = {f"resnet110-run{n}" for n in (1, 2, 3)}  # the runs that the shipped `paper` library lacks
+
+
+def parsed(parameter: Any) -> Any:
+    """A list, tuple or mapping, where papermill has handed over its text. Anything else is left as it is."""
+    if str(parameter).startswith(("[", "(", "{")):
+        with suppress(ValueError, SyntaxError):  # a pattern may start with a bracket too
+            return ast.literal_eval(parameter)
+    return parameter
 
 
 def names_in(parameter: Names) -> list[str]:
     """The distinct names in a parameter, in their order."""
+    parameter = parsed(parameter)
     names = parameter if isinstance(parameter, list | tuple) else str(parameter).split(",")
     stripped = [str(name).strip() for name in names]  # papermill turns a name such as 7 into a number
     return list(dict.fromkeys(filter(None, stripped)))
 
 
-def with_methods(parameter: Names, own: Mapping[str, Any]) -> dict[str, Any]:
-    """A notebook's own methods, then those that its `methods` parameter adds: built-in names or FILE.py:NAME."""
-    added = [name for name in names_in(parameter) if name not in own]
-    if not added:
-        return dict(own)
-    from ensemblelab.tool.methods.catalogue import (
-        estimator_named,  # only now, so that the paper's tables need no `tool`
-    )
+def chosen_library(parameter: str) -> ScoreLibrary:
+    """The library that a `scores` parameter names: a folder, or else a shipped one. By default it is `paper`."""
+    name = str(parameter)
+    is_shipped = (DATA / name / INDEX).exists() and not Path(name, INDEX).exists()
+    return load_library(None if is_shipped else name, name or "paper", partial=True)
 
-    return {**own, **{name: estimator_named(name) for name in added}}
+
+def awaited(library: ScoreLibrary) -> set[str]:
+    """The members that the tables do without: the repeats of ResNet 110, while a `paper` library lacks them."""
+    is_ours = (library.profile, library.index.dataset) == ("paper", "CIFAR-10")
+    return REPEATS - set(library.names) if is_ours else set()
 
 
 def chosen_members(parameter: Names, library: ScoreLibrary, default: Sequence[str]) -> list[str]:
-    """The members that a `members` parameter names, or else the notebook's own."""
-    if isinstance(parameter, Mapping):  # `reproduce` gives every notebook the columns that were meant for 02 and 03
-        parameter = [name for group in parameter.values() for name in names_in(group)]
-    names = names_in(parameter)
-    if unknown := [name for name in names if name not in library.index.members]:
-        raise InputError(f"The {library.profile} library has no {listed(unknown)}. It has {listed(library.names, 99)}.")
-    return names or list(default)
+    """The members that a `members` parameter names or matches, as `googlenet-*` does, or else the notebook's own."""
+    patterns = parsed(parameter)
+    if isinstance(patterns, Mapping):  # `reproduce` gives every notebook the columns that were meant for 02 and 03
+        patterns = [name for group in patterns.values() for name in names_in(group)]
+    names = []
+    for pattern in names_in(patterns):
+        # A member that is still to be trained matches only by its very name, and is then reported as missing.
+        matches = [pattern] if pattern in library.index.members else fnmatch.filter(library.names, pattern)
+        if not matches:
+            raise InputError(f"The {library.profile} library has no {pattern}. It has {listed(library.names, 99)}.")
+        names += matches
+    return names_in(names) or list(default)
 
 
 def chosen_groups(
     parameter: Names | Mapping[str, Names], library: ScoreLibrary, default: Mapping[str, Sequence[str]]
 ) -> dict[str, list[str]]:
     """The members of each column of a table. The parameter maps titles to members, or lists those of one column."""
+    parameter = parsed(parameter)
     if not parameter:
         return {title: list(names) for title, names in default.items()}
     groups = parameter if isinstance(parameter, Mapping) else {"Chosen members": parameter}

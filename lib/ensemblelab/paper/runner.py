@@ -14,13 +14,15 @@ from typing import Any
 
 import papermill
 from joblib import cpu_count
+from nbclient.exceptions import DeadKernelError
 
 from ensemblelab.core.errors import InputError
 from ensemblelab.core.files import atomic, write_text
-from ensemblelab.core.library import MissingScores, load_library
+from ensemblelab.core.library import MissingScores
 from ensemblelab.paper.article import as_page
 from ensemblelab.paper.conclusions import without_inapplicable
 from ensemblelab.paper.notebook import execute, save
+from ensemblelab.paper.parameters import chosen_library
 
 PACKAGE = Path(__file__).parents[1]
 # A wheel carries the notebooks inside the package; a clone has them at its root.
@@ -30,7 +32,7 @@ ARTICLE = "00_"  # how the name starts of the notebook that reads the others' ta
 
 
 class NotebookFailed(RuntimeError):
-    """A cell raised an error. The message names the notebook and the cell."""
+    """A cell raised an error, or the kernel died. The message names the notebook."""
 
 
 def reproduce(folder: Path, parameters: Mapping[str, Any], only: Sequence[str] = (), sources: Path = NOTEBOOKS) -> None:
@@ -72,7 +74,7 @@ def check(parameters: Mapping[str, Any], notebooks: Sequence[Path]) -> None:
     if unknown := sorted(set(parameters) - known):
         raise InputError(f"No notebook has the parameter {unknown[0]!r}. They have: {', '.join(sorted(known))}.")
     for name in {"scores", "studies"} & set(parameters):
-        load_library(parameters[name], partial=True)
+        chosen_library(parameters[name])
 
 
 def run(source: Path, parameters: Mapping[str, Any], folder: Path) -> bool:
@@ -84,6 +86,8 @@ def run(source: Path, parameters: Mapping[str, Any], folder: Path) -> bool:
         given = {**parameters, "output": staging, "tables": str(folder.resolve() / "figures")}
         try:
             notebook = execute(source, {name: value for name, value in given.items() if name in declared})
+        except DeadKernelError:
+            raise NotebookFailed(f"{source.name} failed: its kernel died, perhaps for want of memory.") from None
         except papermill.PapermillExecutionError as error:
             if error.ename != MissingScores.__name__:
                 first_line = error.source.partition("\n")[0]
