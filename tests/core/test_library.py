@@ -10,14 +10,14 @@ from scipy.special import softmax
 
 import ensemblelab as el
 from ensemblelab.core import store
-from ensemblelab.core.library import MissingScores, complete_profiles
+from ensemblelab.core.library import MissingScores
 from ensemblelab.core.profiles import PROFILES
 from ensemblelab.tool.scores.problem import library_problem
 
 SHIPPED = el.load_library()
 
 
-@pytest.mark.parametrize("profile", [*complete_profiles(), "studies"])
+@pytest.mark.parametrize("profile", ["paper", "short", "studies"])
 def test_the_shipped_scores_come_from_todays_recipes(profile):
     library = el.load_library(shipped=profile)
     assert library.index.members == {name: r.digest for r in PROFILES[profile]() for name in r.members}
@@ -28,7 +28,7 @@ def test_the_shipped_scores_come_from_todays_recipes(profile):
         )
 
 
-@pytest.mark.parametrize("profile", complete_profiles())
+@pytest.mark.parametrize("profile", ["paper", "short"])
 def test_a_shipped_library_has_the_papers_shape(profile):
     library = el.load_library(shipped=profile)
     accuracy = dict(zip(library.names, library.right("validation").mean(0), strict=True))

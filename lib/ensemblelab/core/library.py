@@ -192,17 +192,11 @@ class ScoreLibrary:
 
 
 def is_complete(folder: Path) -> bool:
-    has_index = (folder / store.INDEX).exists()
-    return has_index and all(store.member_path(folder, name).exists() for name in store.read_index(folder).members)
-
-
-def complete_profiles() -> list[str]:
-    """List the shipped libraries of the paper's 26 members that are complete, nearest to the paper's first."""
-    return [name for name in ("paper", "short") if is_complete(DATA / name)]
+    return all(store.member_path(folder, name).exists() for name in store.read_index(folder).members)
 
 
 def shipped_folder(name: str | None) -> Path:
-    name = name or next(iter(complete_profiles()), "short")
+    name = name or ("paper" if is_complete(DATA / "paper") else "short")
     shipped = sorted(path.parent.name for path in DATA.glob(f"*/{store.INDEX}"))
     if name not in shipped:
         raise InputError(

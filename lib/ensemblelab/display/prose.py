@@ -11,6 +11,9 @@ from tabulate import tabulate
 
 from ensemblelab.core.intervals import Interval, fixed
 
+# What pandas does not escape. After a line's end, LaTeX would take [ or * for an option, and it misprints the others.
+LATEX_SIGNS = str.maketrans({"[": "{[}", "*": "{*}", "<": "$<$", ">": "$>$", "|": "$|$", "−": "$-$"})
+
 
 @dataclass(frozen=True, repr=False)
 class Text:
@@ -30,14 +33,14 @@ def say(text: str) -> Text:
     return Text(cleandoc(text))
 
 
-def literal(text: str) -> str:
+def literal(text: object) -> str:
     """Escape a user's words, so that Markdown shows them as they are."""
     # An underscore is markup only at a word's edge, and a bracket only where it would start a link's address.
-    return re.sub(r"[\\`*|$]|\b_|_\b|\](?=\()", r"\\\g<0>", html.escape(" ".join(text.split()), quote=False))
+    return re.sub(r"[\\`*|$]|\b_|_\b|\](?=\()", r"\\\g<0>", html.escape(" ".join(str(text).split()), quote=False))
 
 
-def show(frame: pd.DataFrame, digits: int = 4, caption: str = "") -> Text:
-    """Lay out a table under its caption, with fixed decimals and a dash for what is missing."""
+def as_text(frame: pd.DataFrame, digits: int = 4) -> pd.DataFrame:
+    """Write out a table's cells, with fixed decimals and a dash for what is missing. Its index becomes a column."""
 
     def cell(value: object) -> str:
         if isinstance(value, float):
@@ -45,9 +48,20 @@ def show(frame: pd.DataFrame, digits: int = 4, caption: str = "") -> Text:
         return plus_minus(value) if isinstance(value, Interval) else str(value)
 
     rows = [[str(name), *map(cell, values)] for name, *values in frame.itertuples(name=None)]
-    header = [str(frame.index.name or ""), *map(str, frame.columns)]
-    table = tabulate(rows, header, "github", disable_numparse=True)
+    return pd.DataFrame(rows, columns=[str(frame.index.name or ""), *map(str, frame.columns)])
+
+
+def show(frame: pd.DataFrame, digits: int = 4, caption: str = "") -> Text:
+    """Lay out a table under its caption. Its cells are Markdown."""
+    table = tabulate(as_text(frame, digits), "keys", "github", disable_numparse=True, showindex=False)
     return Text(f"{caption}\n\n{table}".lstrip())
+
+
+def as_latex(frame: pd.DataFrame, digits: int = 4) -> str:
+    """Write a table as a `tabular` with booktabs' rules, in which every cell stands for itself."""
+    styler = as_text(frame, digits).style.hide().format(escape="latex").format_index(escape="latex", axis=1)
+    latex = styler.to_latex(hrules=True, column_format="l" + "r" * frame.shape[1])
+    return str(latex.translate(LATEX_SIGNS))
 
 
 def plus_minus(interval: Sequence[float]) -> str:

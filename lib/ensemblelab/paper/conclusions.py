@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from IPython.display import display
+from matplotlib.figure import Figure
 from nbformat import NotebookNode
 from numpy.typing import ArrayLike
 
-from ensemblelab.core.library import shipped_folder
+from ensemblelab.core.library import DATA, is_complete
 from ensemblelab.display.prose import Text
 
 TAG = "shipped"
@@ -34,12 +35,21 @@ class Shipped:
 
     unless: list[object]
 
+    def __bool__(self) -> bool:
+        # The conclusions were written about a `paper` library of 23 members, so the other three withdraw them too.
+        return not (any(self.unless) or is_complete(DATA / "paper"))
+
     def applies(self) -> bool:
         """Whether they are. If not, this shows a notice, which marks them under papermill and in Jupyter alike."""
-        if any(self.unless) or shipped_folder(None).name != "short":  # a complete `paper` would be the default
+        if not self:
             display(Text(NOTICE))
-            return False
-        return True
+        return bool(self)
+
+    def headline(self, figure: Figure, claim: str) -> Figure:
+        """Writes a figure's claim above it, unless this is another run than the one that it was written about."""
+        if self:
+            figure.text(0.005, 1.02, claim, size=10.5, weight="bold")
+        return figure
 
 
 def stated(text: str, *values: ArrayLike, scale: float = 1) -> None:

@@ -1,8 +1,7 @@
 """Our results drawn beside the paper's.
 
-In every notebook a colour means a method, as in METHOD_COLOURS, and anything else is black or grey. A marker means a
-source: a grey diamond is the paper, a hollow circle is ours with the double softmax, a filled circle is ours with the
-single softmax, and a filled square is the same for networks that were trained by the paper's own recipes.
+In every notebook a colour means a method, as in METHOD_COLOURS, and anything else is black or grey. A grey diamond is
+the paper's number, and a filled circle is ours.
 """
 
 from collections.abc import Mapping
@@ -17,41 +16,32 @@ from ensemblelab.core import intervals
 from ensemblelab.core.arrays import Array
 from ensemblelab.display import plots
 from ensemblelab.paper.published_tables import ORACLE, Cell
-from ensemblelab.paper.readings import AS_PUBLISHED, CORRECTED, READING_LABELS
+from ensemblelab.paper.readings import CORRECTED
 
-METHOD_COLOURS = {
-    "Super Learner": plots.ACCENT,
-    "Shrunk Super Learner": plots.GOLD,
-    "Unweighted average (before softmax)": plots.BLUE,
-    "Unweighted average (after softmax)": plots.BLUE,
+METHOD_COLOURS = {  # by the names in the tables, and by those that the `methods` parameter takes
+    **dict.fromkeys(["Super Learner", "super-learner"], plots.ACCENT),
+    **dict.fromkeys(["Shrunk Super Learner", "shrunk-super-learner"], plots.GOLD),
+    **dict.fromkeys(["Unweighted average (before softmax)", "Unweighted average (after softmax)"], plots.BLUE),
     "Majority vote": plots.GREEN,
     "Average of the top k": plots.PURPLE,
 }
-DODGE = 0.28  # of a row's height: how far the paper's marker lies above the middle, and the single softmax's below
+DODGE = 0.28  # of a row's height: how far the paper's marker lies above ours
 
 
-def against_published(ax: Axes, table: pd.DataFrame, both: bool = True) -> None:
-    """Draw one column of a table in long form: the paper's values, and ours under `both` readings or one."""
-    ends = ["reproduced", "low", "high"]
-    single, double = table[table["reading"] == CORRECTED], table[table["reading"] == AS_PUBLISHED]
-    colours = [METHOD_COLOURS.get(row, plots.INK) for row in single["row"]]
+def against_published(ax: Axes, table: pd.DataFrame) -> None:
+    """Draw one column of a table in long form: the paper's values, and ours with the single softmax."""
+    single = table[table["reading"] == CORRECTED]
     if single["published"].notna().any():
         plots.dots(ax, single[["published"] * 3], plots.GREY, -DODGE, "the paper", marker="D")
-    if both and len(double):
-        plots.dots(ax, double[ends], colours, hollow=True)
-        plots.key(ax, f"ours, {READING_LABELS[AS_PUBLISHED]}", hollow=True)
-        plots.dots(ax, single[ends], colours, DODGE)
-        plots.key(ax, f"ours, {READING_LABELS[CORRECTED]}")
-    else:
-        plots.dots(ax, single[ends], colours)
-        plots.key(ax, "ours")
+    plots.dots(ax, single[["reproduced", "low", "high"]], [METHOD_COLOURS.get(row, plots.INK) for row in single["row"]])
+    plots.key(ax, "ours")
     plots.name_rows(ax, list(single["row"]))
 
 
 def ensemble_table(table: pd.DataFrame, right: Mapping[Cell, Array]) -> Figure:
     """Draw each method's lead over the best base learner, with paired intervals, and a panel for each column."""
     columns = table.groupby("column", sort=False)
-    height = 1 + 0.38 * (table["row"].nunique() - 1)
+    height = 1 + 0.3 * (table["row"].nunique() - 1)
     figure, (axes,) = plots.panels(len(columns), height, sharey=True, squeeze=False)
     for ax, (name, part) in zip(axes, columns, strict=True):
         oracle = part[part["row"] == ORACLE]["published"].iloc[0]
@@ -62,7 +52,7 @@ def ensemble_table(table: pd.DataFrame, right: Mapping[Cell, Array]) -> Figure:
         ]
         leads[["reproduced", "low", "high"]] = 100 * np.array(ours)
         against_published(ax, leads.assign(published=100 * (leads["published"] - oracle)))
-        ax.set_title(fill(name, 14))  # the narrowest of three panels holds about so many letters
+        ax.set_title(fill(name, 14), parse_math=False)  # a narrow panel holds about so many letters
 
     # A point is equally wide in every panel, but each reaches only as far to the left as its own losses do.
     plots.about_zero(*axes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,8 @@ from ensemblelab.core import intervals
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.intervals import Interval, written
 from ensemblelab.core.library import DATA
-from ensemblelab.display.prose import Text, fixed, show
-from ensemblelab.paper.readings import AS_PUBLISHED, READING_LABELS
+from ensemblelab.display.prose import Text, fixed, literal, show
+from ensemblelab.paper.readings import AS_PUBLISHED, CORRECTED
 
 ORACLE = "Best base learner"  # the paper's row for the member that is best on the test set
 Cell = tuple[str, str, str]  # row, column, reading
@@ -46,16 +47,26 @@ def beside_published(number: int, ours: Mapping[Cell, tuple[float, float, float]
     return by_first_mention.reset_index(drop=True)
 
 
+def paired_differences(number: int, values: Mapping[Cell, Array]) -> pd.DataFrame:
+    """Every row of a table less every other row of its column, from each cell's value on each test image."""
+    beside_paper = any(reading == AS_PUBLISHED for *_, reading in values)
+    rows = []
+    for first, second in permutations(values, 2):
+        (row, column, reading), rival = first, second[0]
+        if first[1:] == second[1:]:
+            theirs = published(number, row, column) - published(number, rival, column) if beside_paper else np.nan
+            rows.append((row, rival, column, reading, theirs, *intervals.paired(values[first], values[second])))
+    return pd.DataFrame(rows, columns=["row", "rival", "column", "reading", "published", "difference", "low", "high"])
+
+
 def differences(
     number: int, right: Mapping[Cell, Array], pairs: Mapping[str, tuple[tuple[str, str], tuple[str, str]]]
 ) -> Text:
-    """Differences in accuracy between pairs of (row, column) cells: the paper's, and ours under each reading."""
-    readings = list(dict.fromkeys(reading for _, _, reading in right))
+    """Differences in accuracy between pairs of (row, column) cells: the paper's, and ours with the single softmax."""
     table = pd.DataFrame(index=pd.Index(pairs, name="difference in test accuracy"))
-    if AS_PUBLISHED in readings:
+    if any(reading == AS_PUBLISHED for *_, reading in right):
         theirs = [published(number, *first) - published(number, *second) for first, second in pairs.values()]
         table["paper"] = pd.Series(theirs, table.index).map(lambda gap: f"{fixed(100 * gap, 2, '+')} points", "ignore")
-    for reading in readings:
-        ours = [intervals.paired(right[*first, reading], right[*second, reading]) for first, second in pairs.values()]
-        table[READING_LABELS[reading]] = [written(Interval(*gap), 2, "points") for gap in 100 * np.array(ours)]
-    return show(table, caption=f"**What Table {number} shows**, with paired 95% intervals over the test images.")
+    ours = [intervals.paired(right[*first, CORRECTED], right[*second, CORRECTED]) for first, second in pairs.values()]
+    table["ours"] = [written(Interval(*gap), 2, "points") for gap in 100 * np.array(ours)]
+    return show(table.rename(literal), caption=f"**What Table {number} shows**, with paired 95% intervals.")

@@ -1,4 +1,4 @@
-"""Cross-fitting: measuring an effect on every held-out image, with its error. Notebook 12 has the claims."""
+"""Cross-fitting: measuring an effect on every held-out image, with its error. Notebook 08 has the claims."""
 
 from typing import Any, NamedTuple
 
