@@ -1,7 +1,6 @@
 import re
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 from ensemblelab.tool.methods.catalogue import METHODS
@@ -33,36 +32,3 @@ def test_links_lead_to_files_and_headings(page):
 def test_the_manual_lists_every_name(page, names):
     text = (ROOT / f"docs/{page}.md").read_text("utf-8")
     assert [name for name in names if f"`{name}`" not in text] == []
-
-
-def points(table, column, *keys):
-    """The one row of a committed table that holds all these keys, in points."""
-    rows = pd.read_csv(ROOT / f"figures/{table}.csv")
-    (value,) = rows[column][[set(keys) <= set(row) for row in rows.to_numpy()]]
-    return 100 * value
-
-
-def test_the_readmes_findings_are_those_of_the_tables():
-    text = " ".join((ROOT / "README.md").read_text("utf-8").split()).replace("−", "-")
-    misses = pd.read_csv(ROOT / "figures/second_softmax.csv", index_col="network")["miss"].drop("NIN")
-    over_all, over_best = (
-        points("leads", "effect", "Super Learner", rival, "all networks") for rival in ("average of logits", "top k")
-    )
-    free, shrunk = (
-        points("weighting_extremes", "accuracy gain", "all 26 members", 200, method)
-        for method in ("Super Learner", "Shrunk Super Learner")
-    )
-    first, later = (
-        points("pretrained_leads", "lead", f"Top k of probabilities, by {by}") for by in ("NLL", "accuracy")
-    )
-    phrases = [
-        f"to within {misses.abs().max():.3f}.",
-        f"by {over_all:.1f} points, but the average of the best few by only {over_best:.1f}.",
-        f"the best few by {points('shifted_gain', 'lead', 'all shifted', 'Average of the top k'):.1f}.",
-        f"gives {points('shifted_gain', 'lead', 'all shifted', 'Top k of probabilities, by accuracy'):.1f} on the",
-        f"{-free:.1f} points worse",
-        f"{shrunk:.1f} points better",
-        f"by {first:.2f} points when",
-        f"ties with them ({later:.2f})",
-    ]
-    assert [phrase for phrase in phrases if phrase not in text] == []

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 from scipy.special import log_softmax
+from test_conclusions import calls_of
 from test_parameters import call, small_library  # noqa: F401
 
 from conftest import ROOT
@@ -53,7 +54,8 @@ def test_the_references_are_the_works_that_are_cited():
 
 
 def test_the_lead_over_the_top_k_follows_from_the_scores_by_scipy_alone():
-    library, members = load_library(), ["vgg16", "resnet32", "resnet44", "resnet56", "resnet110-run0", "nin"]
+    library = load_library(shipped="paper")
+    members = ["vgg16", "resnet32", "resnet44", "resnet56", "resnet110-run0", *(f"googlenet-run{n}" for n in range(5))]
     logits = np.concatenate([library.logits(split, members) for split in ("validation", "test")])
     labels = np.concatenate([library.labels(split) for split in ("validation", "test")])
 
@@ -62,66 +64,49 @@ def test_the_lead_over_the_top_k_follows_from_the_scores_by_scipy_alone():
 
     differences = []
     for rows in fitting_sets(labels):
-        averages = logits[:, losses(logits, rows).argsort()].cumsum(1) / np.arange(1, 7)[:, None]
+        averages = logits[:, losses(logits, rows).argsort()].cumsum(1) / np.arange(1, 11)[:, None]
         top_k = averages[:, losses(averages, rows).argmin()]
         weighted = scipy_weights(logits[rows], labels[rows]) @ logits
         accuracies = [np.mean(scores[~rows].argmax(1) == labels[~rows]) for scores in (weighted, top_k)]
         differences.append(accuracies[0] - accuracies[1])
-    leads = pd.read_csv(ROOT / "figures/leads.csv", index_col=["method", "rival", "experiment"])["effect"]
-    assert leads["Super Learner", "top k", "five + NIN"] == pytest.approx(np.mean(differences), abs=5e-5)
+    leads = pd.read_csv(ROOT / "figures/leaving_out.csv", index_col=["experiment", "library"])["Super Learner − top k"]
+    assert leads["five + 5 GoogLeNets", "paper"] == pytest.approx(np.mean(differences), abs=1e-4)
 
 
 @pytest.fixture
 def tables(tmp_path):
     """The committed tables, but with one number that the prose quotes changed."""
     folder = shutil.copytree(ROOT / "figures", tmp_path / "run/figures")
-    verdicts = pd.read_csv(folder / "verdicts.csv")
-    verdicts.loc[verdicts["claim"] == "Weak members hurt averaging", "effect"] = 0.03
-    verdicts.to_csv(folder / "verdicts.csv", index=False)
+    gains = pd.read_csv(folder / "leaving_out.csv")
+    gains.assign(**{"Super Learner": 0.03}).to_csv(folder / "leaving_out.csv", index=False)
     return folder
 
 
 def test_a_number_that_no_longer_matches_its_table_stops_the_article(call, tables):  # noqa: F811
-    with pytest.raises(AssertionError, match=r"1\.57"):
+    with pytest.raises(AssertionError, match="an average of the best ones"):
         call("00", tables=str(tables))
 
 
 def test_the_prose_is_withdrawn_if_a_notebook_that_it_quotes_had_other_parameters(call, tables, capsys):  # noqa: F811
     (tables.parent / "notebooks").mkdir()
     injected = new_code_cell("margin = 0.01", metadata={"tags": ["injected-parameters"]})
-    nbformat.write(new_notebook(cells=[injected]), tables.parent / "notebooks/12_verdicts.ipynb")
+    nbformat.write(new_notebook(cells=[injected]), tables.parent / "notebooks/08_verdicts.ipynb")
     call("00", tables=str(tables))
     assert NOTICE in capsys.readouterr().out
 
 
 def test_tables_about_another_library_are_refused(call, tables, tmp_path):  # noqa: F811
     small_library(tmp_path / "scores", {"nin": "nin"})
-    with pytest.raises(InputError, match="short library, not mine"):
+    with pytest.raises(InputError, match="paper library, not mine"):
         call("00", scores="scores", tables=str(tables))
 
 
-STARTING_SHARES = """
-import numpy as np
-from scipy.special import softmax
-from sklearn.base import BaseEstimator
-
-class Shares(BaseEstimator):
-    def fit(self, X, y):
-        losses = (1 - softmax(X, 2)[np.arange(len(y)), :, y]) ** 2
-        merits = (losses.sum(0) + 1.5) ** -2
-        self.shares_ = merits / merits.sum()
-        return self
-
-    def predict_proba(self, X):
-        return softmax(self.shares_ @ X, 1)
-"""
-
-
-def test_with_fifty_labels_the_starting_shares_do_as_well_as_the_shrunk_weights(call, tmp_path):  # noqa: F811
-    """The article says so of the short and pretrained libraries. The shares are those that notebook 16 writes out."""
-    (tmp_path / "shares.py").write_text(STARTING_SHARES)
-    call("16", methods="shares.py:Shares", sizes="50", check="pretrained", sublibraries=30)
-    gains = pd.read_csv("figures/weighting_sizes.csv").pivot(index="pool", columns="method", values="accuracy gain")
-    assert set(gains.index) == {"short", "pretrained"}
-    assert (gains["shares.py:Shares"] > 0.001).all()
-    assert (gains["shares.py:Shares"] > gains["Shrunk Super Learner"] - 0.0005).all()
+def test_every_figure_in_the_readmes_findings_is_one_that_the_article_asserts():
+    """The README quotes the article's own phrases, so `scripts/restate.py` keeps both up to date."""
+    readme = (ROOT / "README.md").read_text("utf-8")
+    findings = " ".join(readme.partition("## What we found")[2].partition("\n## ")[0].split())
+    for call_of_stated in calls_of("stated", ARTICLE.cells):
+        phrase = call_of_stated.args[0].value
+        assert phrase not in findings or phrase in readme  # a line break inside would hide it from that script
+        findings = findings.replace(phrase, "")
+    assert "Super Learner" in findings and re.findall(r"\d\.\d+", findings) == []

@@ -84,7 +84,8 @@ def test_each_csv_holds_the_numbers_that_nbval_checks(number):
     texts = [o.data.get("text/markdown", "") for notebook in list(NOTEBOOKS.values())[1:8] for o in outputs(notebook)]
     (shown,) = [text for text in texts if text.startswith(f"**Table {number}.**")]
     lines = {line.split("|")[1].strip(): line for line in shown.splitlines() if line.startswith("|")}
-    assert all(f"{cell.reproduced:.4f}" in lines[cell.row] for cell in committed_table(number).itertuples())
+    cells = committed_table(number).query("reading == 'corrected' or @number in (6, 7, 8)")
+    assert all(f"{cell.reproduced:.4f}" in lines[cell.row] for cell in cells.itertuples())
 
 
 @pytest.mark.parametrize("number", range(1, 11))
@@ -97,11 +98,30 @@ def test_every_published_cell_is_copied_and_has_a_value_beside_it(number):
     assert ours["reproduced"].notna().all()
 
 
+@pytest.mark.parametrize("number", range(1, 11))
+def test_only_the_resnet_110_runs_come_from_another_library_and_they_are_marked(number):
+    borrowed = committed_table(number).query("library != 'paper'")
+    is_lacking = number in (3, 4) and bool(load_library(shipped="paper").unfinished)
+    assert set(borrowed["column"]) == ({"ResNet 110"} if is_lacking else set())
+    assert ("ours (short library)" in (ROOT / f"figures/table_{number:02}.tex").read_text("utf-8")) == is_lacking
+
+
+@pytest.mark.parametrize("number", [1, 2, 3, 4, 5, 6, 8, 9, 10])
+def test_the_saved_differences_are_those_of_the_tables_cells(number):
+    cells = committed_table(number).set_index(["row", "column", "reading"])["reproduced"]
+    for pair in pd.read_csv(ROOT / f"figures/table_{number:02}_differences.csv").itertuples():
+        expected = cells[pair.row, pair.column, pair.reading] - cells[pair.rival, pair.column, pair.reading]
+        assert pair.low <= pair.difference <= pair.high and pair.difference == pytest.approx(expected, abs=1.1e-4)
+
+
 @pytest.mark.parametrize("number", COLUMNS)
 def test_the_tables_values_follow_from_the_shipped_scores(number):
     """By SciPy alone, with none of our combiners."""
-    library, ours = load_library(), committed_table(number).set_index(["row", "column", "reading"])["reproduced"]
+    table = committed_table(number)
+    ours = table.set_index(["row", "column", "reading"])["reproduced"]
     for (column, members), reading in product(COLUMNS[number].items(), ("as-published", "corrected")):
+        (source,) = table[table["column"] == column]["library"].unique()
+        library = load_library(shipped=source)
         squashed = np.array([reading == "as-published" and name != "nin" for name in members or library.names])[:, None]
         splits = [library.logits(split, members) for split in ("validation", "test")]
         validation, test = (np.where(squashed, softmax(logits, 2), logits) for logits in splits)

@@ -1,37 +1,35 @@
-"""Notebook 15, against answers that use none of our combiners."""
+"""The two slips that notebooks 05 and 06 infer, against answers that use none of our combiners."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import log_softmax, softmax
+from scipy.optimize import brentq
+from scipy.special import softmax
+from sklearn.metrics import log_loss
 
 from conftest import ROOT
 from ensemblelab import load_library
 
-
-def test_the_double_softmax_column_follows_from_the_scores():
-    library = load_library()
-    members = ["vgg16", "resnet32", "resnet44", "resnet56", "resnet110-run0", "nin"]
-    logits, labels = library.logits("test", members), library.labels("test")
-    handed = np.hstack([softmax(logits[:, :5], 2), logits[:, 5:]])
-    answers = {
-        "Unweighted average (before softmax)": handed.mean(1).argmax(1),
-        "Unweighted average (after softmax)": softmax(handed, 2).mean(1).argmax(1),
-        "Majority vote": stats.mode(logits.argmax(2), axis=1).mode,
-    }
-    best = library.right("test", members).mean(0).max()
-    cells = pd.read_csv(ROOT / "figures/forensics_cells.csv")
-    ours = cells.query("table == 8").set_index("method")["double softmax"]
-    for method, predicted in answers.items():
-        assert ours[method] == pytest.approx(100 * ((predicted == labels).mean() - best), abs=0.005)
+FIVE = ["vgg16", "resnet32", "resnet44", "resnet56", "resnet110-run0"]
 
 
-def test_the_authors_networks_hesitate_as_much_as_the_forensics_say(author_files):
-    labels = np.loadtxt(author_files / "labels.txt", int)[5000:]
-    excesses = []
-    for file in author_files.glob("result_*"):
-        probabilities = np.loadtxt(file, delimiter=",")[5000:]
-        loss = -log_softmax(probabilities, 1)[np.arange(len(labels)), labels].mean()
-        excesses.append(loss + (probabilities.argmax(1) == labels).mean() - np.log(np.e + 9))
-    assert np.round([min(excesses), max(excesses)], 3).tolist() == [0.004, 0.006]
+def test_the_cost_of_a_nin_that_is_as_sure_as_the_papers_follows_from_the_scores():
+    library = load_library(shipped="paper")
+    good, nin, labels = library.logits("test", FIVE), library.logits("test", ["nin"]), library.labels("test")
+    factor = brentq(lambda factor: log_loss(labels, softmax(factor * nin[:, 0], 1)) - 0.5779, 1, 5)
+    handed = softmax(good, 2), np.hstack([softmax(good, 2), factor * nin])
+    without, together = (np.mean(softmax(scores, 2).mean(1).argmax(1) == labels) for scores in handed)
+    costs = pd.read_csv(ROOT / "figures/overconfidence.csv", index_col=["explanation", "library"])
+    ours = costs.loc[("double softmax, NIN as sure as the paper's", "paper"), "Average of probabilities"]
+    assert ours == pytest.approx(without - together, abs=3e-4)  # the notebook rounds its factor
+
+
+def test_the_votes_of_copies_follow_from_the_scores():
+    library = load_library(shipped="paper")
+    table = pd.read_csv(ROOT / "figures/googlenet_copies_by_run.csv").query("library == 'paper' and run != 'all'")
+    assert len(table) == 20
+    for _, row in table.iterrows():  # no story about confidence or the softmax can change a vote
+        for count in 3, 5:
+            winners = stats.mode(library.logits("test", FIVE + [row["run"]] * count).argmax(2), axis=1).mode
+            assert row[f"Vote, {count}"] == pytest.approx(np.mean(winners == library.labels("test")))

@@ -13,11 +13,11 @@ from scipy import stats
 from sklearn.metrics import confusion_matrix
 
 from conftest import ROOT
-from ensemblelab import Ensemble, InputError, TopAverage, load_library
+from ensemblelab import Ensemble, InputError, load_library
 from ensemblelab.core import store
 from ensemblelab.core.library import MissingScores
 from ensemblelab.paper.output import Output
-from ensemblelab.paper.parameters import chosen_groups, chosen_members
+from ensemblelab.paper.parameters import chosen_groups, chosen_library, chosen_members, names_in
 from synthetic import pet_tables
 
 ROWS = {"validation": 200, "test": 400, "shifted": 200}
@@ -117,9 +117,9 @@ def test_tables_5_and_10_take_in_a_member_that_was_added_to_the_library_or_only_
     ("notebook", "written", "parameters"),
     [
         ("01", "library_beside_paper", {}),
-        ("08", "super_learner_variants", {"seeds": 1}),
-        ("09", "voting_diversity", {"methods": "mine.py:First"}),
-        ("14", "shifted_gain", {"repeats": 1, "methods": "mine.py:First"}),
+        ("14", "super_learner_variants", {"seeds": 1}),
+        ("11", "voting_diversity", {"methods": "mine.py:First"}),
+        ("09", "shifted", {"repeats": 1, "methods": "mine.py:First"}),
     ],
 )
 def test_the_other_notebooks_run_whatever_the_members_are_called(notebook, written, parameters, seeds, call, tmp_path):
@@ -145,8 +145,7 @@ def test_a_partly_trained_library_gives_just_the_tables_whose_members_it_has(cal
     for notebook in "03", "04", "05", "06", "07":
         with pytest.raises(MissingScores):
             call(notebook, scores="scores")
-    written = ["schedule_checkpoints", "table_01", "table_02", "table_07"]
-    assert sorted(path.stem for path in tmp_path.glob("figures/*")) == written
+    assert sorted(path.stem for path in tmp_path.glob("figures/table_??.csv")) == ["table_01", "table_02", "table_07"]
 
 
 def test_on_another_data_set_there_is_one_reading_and_no_published_value(call, tmp_path):
@@ -162,6 +161,33 @@ def test_members_are_a_list_or_a_text_or_columns_and_a_misspelt_one_is_no_unfini
     with pytest.raises(InputError, match="vg16") as refusal:
         chosen_members("nin,vg16", library, [])
     assert not isinstance(refusal.value, MissingScores)
+
+
+@pytest.mark.parametrize("text", ["('nin', 'vgg16')", "['nin', 'vgg16']", '["nin", "vgg16"]', ("nin", "vgg16")])
+def test_a_tuple_or_a_list_may_arrive_as_its_text(text):
+    assert names_in(text) == chosen_members(text, shipped_library(), []) == ["nin", "vgg16"]
+
+
+def test_a_pattern_matches_the_finished_members_in_order_and_must_match_one():
+    library = chosen_library("")
+    assert chosen_members("nin,googlenet-*,googlenet-run0", library, []) == [
+        "nin",
+        *(f"googlenet-run{n}" for n in range(5)),
+    ]
+    assert chosen_members("[nv]*", library, []) == ["nin", "vgg16"]
+    assert chosen_groups("{'Deep': 'resnet110-run?'}", library, {})["Deep"] == [
+        n for n in library.names if n[:-1] == "resnet110-run"
+    ]
+    with pytest.raises(InputError, match=r"alexnet-\*"):
+        chosen_members("nin,alexnet-*", library, [])
+
+
+def test_scores_names_a_folder_before_a_shipped_library_but_the_default_is_always_shipped(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert chosen_library("short").profile == "short"
+    for folder in "short", "paper":
+        small_library(tmp_path / folder, {"nin": "nin"})
+    assert [chosen_library(name).profile for name in ("short", "paper", "")] == ["mine", "mine", "paper"]
 
 
 def test_a_switch_reads_papermills_text(call, tmp_path):
@@ -183,17 +209,9 @@ def test_notebook_13_from_a_users_folder_to_a_submission(call, tmp_path):
     assert table("submission")["prediction"].tolist() == expected["prediction"].tolist()
 
 
-def test_notebook_07s_top_k_is_the_packages(call, tmp_path):
+def test_notebook_11s_arithmetic_agrees_with_enumeration_and_scipy(call, tmp_path):
     library = small_library(tmp_path / "scores")
-    ran = call("07", scores="scores")
-    theirs = TopAverage(scale="logit").fit(library.logits("validation", ran["names"]), library.labels("validation"))
-    assert ran["k"] == np.count_nonzero(theirs.weights_)
-    assert (ran["predictions"][ran["k"] - 1] == theirs.predict(library.logits("test", ran["names"]))).all()
-
-
-def test_notebook_09s_arithmetic_agrees_with_enumeration_and_scipy(call, tmp_path):
-    library = small_library(tmp_path / "scores")
-    ran = call("09", scores="scores", members="nin,vgg16,resnet32")
+    ran = call("11", scores="scores", members="nin,vgg16,resnet32")
     for members in range(1, 7):
         plurality = majority = 0
         for votes in product(range(4), repeat=members):

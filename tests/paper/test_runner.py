@@ -160,9 +160,7 @@ def test_a_killed_kernel_is_reported_with_its_notebook(sources):
 
 
 def test_the_runners_folders_are_removed_whole_even_if_black_has_wrapped_them():
-    injected = (
-        '# Parameters\noutput = (\n    "/a/long/path"\n)\nmembers = [\n    "nin",\n    "output = 1",\n]\ntables = "x"\n'
-    )
+    injected = 'output = (\n    "/a/path"\n)\nmembers = [\n    "nin",\n    "output = 1",\n]\ntables = "x"\n'
     assert without_folders(injected) == "members = ['nin', 'output = 1']"
 
 

@@ -1,4 +1,4 @@
-"""Notebook 10, against an answer that uses none of our combiners."""
+"""Notebook 12, against an answer that uses none of our combiners."""
 
 import numpy as np
 import pandas as pd

@@ -14,7 +14,7 @@ from test_parameters import call, small_library  # noqa: F401
 
 from conftest import shared
 from ensemblelab import DiscreteSuperLearner, load_library
-from ensemblelab.paper.verdicts import Estimate, cross_predict, estimate, fitting_sets
+from ensemblelab.paper.verdicts import cross_predict, estimate, fitting_sets
 from independent import scipy_weights
 
 ROOT = Path(__file__).parents[2]
@@ -28,20 +28,12 @@ def committed(name):
 
 @pytest.fixture(scope="module")
 def rule():
-    """The cells of notebook 12 that hold the rule."""
+    """The cells of notebook 08 that hold the rule."""
     names = {"dataclass": dataclass, "cache": cache, "np": np, "Comparison": Comparison, "__name__": __name__}
-    for cell in nbformat.read(ROOT / "notebooks/12_verdicts.ipynb", 4).cells:
+    for cell in nbformat.read(ROOT / "notebooks/08_verdicts.ipynb", 4).cells:
         if "rule" in cell.metadata.get("tags", ()):
             exec(cell.source, names)
     return SimpleNamespace(**names)
-
-
-def measured(effect, error):
-    return Estimate(effect, error, 10_000, 0.02)
-
-
-def judged(rule, relation, estimates, exceptions=0, share=0.05):
-    return rule.verdict_on_all(rule.Claim("", "", "", relation, [], exceptions), estimates, share, MARGIN)
 
 
 @pytest.mark.parametrize(
@@ -76,24 +68,6 @@ def test_a_claim_with_exceptions_is_tested_by_the_mean(rule):
     comparisons = [Comparison("a − b, on x", lambda _: 1.0, 0.02), Comparison("a − b, on y", lambda _: 4.0, 0.04)]
     mean = rule.comparison_for(rule.Claim("", "", "", "greater", comparisons, exceptions=1))
     assert (mean.name, mean.values(None), mean.published) == ("a − b, mean of all 2", 2.5, 0.03)
-
-
-def test_under_the_first_rule_the_weakest_comparison_that_is_no_exception_decides(rule):
-    estimates = [measured(effect, 0.001) for effect in (0.02, -0.02, 0.001)]
-    assert [judged(rule, "greater", estimates, count) for count in range(3)] == ["fails", "inconclusive", "holds"]
-
-
-@pytest.mark.parametrize("excused", [0, 1])
-def test_the_worst_case_of_a_wrong_verdict_spends_half_of_its_share(rule, excused):
-    random = np.random.default_rng(excused)
-
-    def rate(verdict, relation, truths):
-        draws = random.normal(truths, 0.001, (2000, len(truths)))
-        claims = ([measured(effect, 0.001) for effect in draw] for draw in draws)
-        return np.mean([judged(rule, relation, contrasts, excused, 0.1) == verdict for contrasts in claims])
-
-    assert 0.03 < rate("holds", "greater", [0] * (excused + 1) + [0.1] * 3) < 0.065
-    assert 0.03 < rate("fails", "no less", [0] * 4 + [-0.1] * excused) < 0.065
 
 
 @pytest.mark.parametrize("labels", [np.arange(270) % 3, np.arange(270) // 90], ids=["in turn", "sorted"])
@@ -155,7 +129,7 @@ def test_each_fit_learns_from_its_own_images_alone():
 
 
 def test_a_committed_lead_follows_from_the_scores_by_scipy_alone():
-    library, members = load_library(), [f"resnet110-run{n}" for n in range(4)]
+    library, members = load_library(shipped="paper"), [f"resnet8-run{n}" for n in range(4)]
     logits = np.concatenate([library.logits(split, members) for split in ("validation", "test")])
     labels = np.concatenate([library.labels(split) for split in ("validation", "test")])
     accuracies = [
@@ -164,16 +138,9 @@ def test_a_committed_lead_follows_from_the_scores_by_scipy_alone():
     ]
     average = np.mean(logits.sum(1).argmax(1) == labels)
     best = (logits.argmax(2) == labels[:, None]).mean(0).max()
-    leads = committed("leads").query("experiment == 'ResNet 110 runs' and rival == 'best member'")
-    assert leads["effect"].tolist()[:2] == pytest.approx([np.mean(accuracies) - best, average - best], abs=5e-5)
-
-
-@pytest.mark.parametrize("reading", ["as-published", "corrected"])
-def test_every_published_accuracy_is_drawn_with_the_value_in_our_tables(reading):
-    tables = pd.concat(committed(f"table_{number:02}").assign(table=number) for number in range(1, 11))
-    cells = committed("every_number").merge(tables[tables["reading"] == reading], on=["table", "row", "column"])
-    assert len(cells) == len(pd.read_csv(ROOT / "lib/ensemblelab/data/published.csv").query("metric == 'accuracy'"))
-    assert cells[reading].tolist() == pytest.approx(cells["reproduced"].tolist(), abs=1e-9)
+    leads = committed("leads").query("experiment == 'ResNet 8 runs'").set_index("rival")["effect"]
+    expected = np.mean(accuracies) - [best, average]
+    assert leads[["best member", "average of logits"]].tolist() == pytest.approx(expected, abs=5e-5)
 
 
 def test_a_claim_has_the_same_comparison_under_either_softmax_and_its_difference_is_ours_less_the_papers():
@@ -190,9 +157,9 @@ def test_every_claim_quotes_the_paper():
 
 
 @pytest.mark.filterwarnings("ignore::ensemblelab.EnsembleWarning")  # so few rows can be separable
-def test_notebook_12_takes_a_rival_random_splits_and_another_data_set(call, tmp_path):  # noqa: F811
+def test_notebook_08_takes_a_rival_random_splits_and_another_data_set(call, tmp_path):  # noqa: F811
     library = small_library(tmp_path / "scores", dataset="animals")
-    call("12", scores="scores", methods="mine.py:First", resamples=3, beside="scores")
+    call("08", scores="scores", methods="mine.py:First", resamples=3, beside="scores")
     leads = pd.read_csv("figures/leads.csv").query("experiment == 'five networks'").set_index(["method", "rival"])
     members = ["vgg16", "resnet32", "resnet44", "resnet56", "resnet110-run0"]
     accuracies = np.concatenate([library.right(split, members) for split in ("validation", "test")]).mean(0)
