@@ -16,7 +16,7 @@ from scipy.stats import binomtest
 import ensemblelab as el
 from ensemblelab.cli import main
 from ensemblelab.pytorch.modules import CascadeModule
-from ensemblelab.serving import classifier
+from ensemblelab.serving import classifier, export
 from ensemblelab.training import launcher
 from tiny import digits, in_this_process
 
@@ -181,8 +181,8 @@ def test_a_library_from_an_earlier_release_predicts(cli):
 def test_a_file_that_disagrees_is_not_put_in_place(road, monkeypatch):
     pytest.importorskip("onnxscript")
     road("export mine --out model.onnx")
-    before, forward = Path("model.onnx").read_bytes(), classifier.ImageClassifier.forward
-    monkeypatch.setattr(classifier.ImageClassifier, "forward", lambda self, images: forward(self, images.flip(3)))
+    before, forward = Path("model.onnx").read_bytes(), export.OnnxModel.forward
+    monkeypatch.setattr(export.OnnxModel, "forward", lambda self, images: forward(self, images.flip(3)))
     assert "differ from predict" in road("export mine --out model.onnx", status=2)
     assert Path("model.onnx").read_bytes() == before
 

@@ -18,12 +18,12 @@ from ensemblelab.core import store
 from ensemblelab.core.data import as_input
 from ensemblelab.core.profiles import PROFILES
 from ensemblelab.core.recipes import Recipe, Sample, pretrained_backbone
+from ensemblelab.images import splits
 from ensemblelab.images.datasets import Loader
-from ensemblelab.models import backbones
+from ensemblelab.models import backbones, head
 from ensemblelab.models.weights import load_network
 from ensemblelab.training import launcher, probe_run, run_choice
 from ensemblelab.training.launcher import plan
-from ensemblelab.training.probe_run import deal_folds, fit_probe
 from ensemblelab.training.workspace import Workspace
 from tiny import RESNET, digits, in_this_process, train_here
 
@@ -33,8 +33,7 @@ DATA = digits()
 
 @pytest.fixture(autouse=True)
 def quickly(monkeypatch):
-    monkeypatch.setattr(probe_run, "PENALTIES", (1000.0, 30.0))
-    monkeypatch.setattr(probe_run, "FOLDS", 2)
+    monkeypatch.setattr(head, "PENALTIES", (1000.0, 30.0))
     monkeypatch.setattr(launcher, "run_processes", in_this_process)
 
 
@@ -58,25 +57,30 @@ def archive(tmp_path):
     return tmp_path / "digits.npz"
 
 
-def test_a_head_is_scikit_learns_logistic_regression():
-    features, labels = DATA.images[:200, 4:28:4, 8:24:4, 0].reshape(200, -1) / 16, DATA.labels[:200] % 3
-    folds = deal_folds(DATA.images[:200], labels)
-    head, penalty, out_of_fold = fit_probe(torch.tensor(features).float(), torch.from_numpy(labels), folds, 3, 200)
+@pytest.mark.parametrize("columns", [24, 300])  # fewer than the images, and more
+def test_a_head_is_scikit_learns_logistic_regression(columns):
+    rng, labels = np.random.default_rng(0), DATA.labels[:200] % 3
+    features = DATA.images[:200, 4:28:4, 8:24:4, 0].reshape(200, -1) / 16 @ rng.normal(size=(24, columns))
+    features += rng.normal(size=features.shape)
+    folds = torch.from_numpy(splits.deal_folds(labels))
+    probe = head.fit_probe(torch.tensor(features).float(), torch.from_numpy(labels), folds, 3, 200)
     theirs = make_pipeline(StandardScaler(), LogisticRegression(C=1 / penalty, tol=1e-8)).fit(features, labels)
-    ours = head(torch.tensor(features).float()).softmax(1)
+    ours = probe.head(columns)(torch.tensor(features).float()).softmax(1)
     np.testing.assert_allclose(ours, theirs.predict_proba(features), atol=0.01)
-    assert penalty == 30  # the other is far too strong
+    assert probe.penalty == 30  # the other is far too strong
     held_out = cross_val_predict(
         theirs[1], theirs[0].transform(features), labels, cv=PredefinedSplit(folds.numpy()), method="predict_proba"
     )
-    np.testing.assert_allclose(out_of_fold.softmax(1), held_out, atol=0.01)
+    np.testing.assert_allclose(probe.out_of_fold.softmax(1), held_out, atol=0.01)
 
 
-def test_identical_images_share_a_fold_and_each_class_is_spread():
-    rows = np.random.default_rng(0).permutation(np.arange(120) % 40)
-    folds = deal_folds(DATA.images[rows], rows % 2).numpy()
-    assert len(set(zip(rows, folds, strict=True))) == 40
-    assert np.bincount(2 * folds + rows % 2).tolist() == [30] * 4
+@pytest.mark.parametrize(("telling", "width"), [(0, 4), (-1, 60)])
+def test_inner_stages_are_used_only_if_they_help(telling, width):
+    labels = torch.arange(80) % 2
+    features = torch.randn(80, 60, generator=torch.Generator().manual_seed(0))
+    features[:, telling] += 4 * labels
+    probe = head.best_probe(features, {4, 60}, labels, torch.arange(80) // 20, 2, 80)
+    assert probe.weight.shape[1] == width and (probe.head(60)(features).argmax(1) == labels).float().mean() > 0.9
 
 
 def write_run(backbone, name="probe"):
@@ -117,7 +121,9 @@ def test_a_folder_that_began_with_held_out_images_and_drafts_goes_on_so(cli, bac
         Image.fromarray(DATA.images[row]).resize((200, 150)).save(f"photos/{row % 2}/{row}.jpg")
     write_run(backbone)
     with monkeypatch.context() as patch:  # as 12a1375 read and recorded them
-        patch.setattr(run_choice, "loader_for", lambda load, *_: replace(load, largest_side=32, draft=True))
+        patch.setattr(
+            run_choice, "loader_for", lambda load, *_: replace(load, largest_side=32, draft=True, seeded=True)
+        )
         cli("train --recipes r.toml --dataset photos --out out")
     member = store.read_unchecked(Path("out"), "probe")
     del member.record["reading"], member.record["out_of_fold"]
@@ -155,25 +161,25 @@ def test_the_profile_trains_on_own_images_and_its_members_load(cli, monkeypatch,
     library, network = el.load_library("flipped"), load_network(Path("flipped"), "probe")
     images = as_input(torch.from_numpy(Loader.of(str(archive))(Path()).images_of("test")))
     for split, seen in ("test", images), ("mirrored", images.flip(3)):
-        np.testing.assert_allclose(library.logits(split)[:, 0], network(seen).detach(), atol=0.02, rtol=0.01)
+        np.testing.assert_allclose(library.logits(split)[:, 0], network(seen).detach(), atol=0.3)  # it may be bf16
 
 
 def test_the_cache_is_the_checkpoint(tmp_path, monkeypatch, recipe):
-    seen, real = [], backbones.extract
+    seen, real = [], backbones.Backbone.features
 
-    def counting(network, images, on_batch):
+    def counting(network, images):
         seen.append(len(images))
-        return real(network, images, on_batch)
+        return real(network, images)
 
-    monkeypatch.setattr(backbones, "extract", counting)
+    monkeypatch.setattr(backbones.Backbone, "features", counting)
     assert train_here(tmp_path, [recipe], deadline=0) == {} and not (tmp_path / "members").exists()
     assert train_here(tmp_path, [recipe]) == {} and sum(seen) == 700
     first = el.load_library(tmp_path)
     assert first.record("probe")["seconds"] is None  # this sitting's time is not the run's
     shutil.rmtree(tmp_path / "members")
-    min(tmp_path.glob("work/features/*/*.npy")).write_bytes(b"cut")
-    assert train_here(tmp_path, [recipe]) == {} and 700 < sum(seen) <= 700 + backbones.CHUNK
-    assert (el.load_library(tmp_path).logits("test") == first.logits("test")).all()
+    min(tmp_path.glob("work/features/*/*.npz")).write_bytes(b"cut")
+    assert train_here(tmp_path, [recipe]) == {} and 700 < sum(seen) <= 700 + probe_run.CHUNK
+    np.testing.assert_allclose(el.load_library(tmp_path).logits("test"), first.logits("test"), atol=0.01)
 
 
 def test_a_recipe_file_names_a_backbone(cli, backbone, archive):

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import gzip
 import shlex
 import warnings
 from argparse import Namespace
+from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ensemblelab.cli.console import say
-from ensemblelab.core.errors import InputError
-from ensemblelab.core.files import atomic, csv_text, is_standard_output
+from ensemblelab.cli.file_flags import options_from_flags
+from ensemblelab.core.errors import InputError, printable
+from ensemblelab.core.files import is_standard_output
 
 if TYPE_CHECKING:
-    from ensemblelab.core.library import ScoreLibrary
-    from ensemblelab.tool.compare.ensemble import Ensemble
+    from ensemblelab.serving.accuracy import Answer
 
-ENSEMBLE_HELP = "with a library: an ensemble.json that was fitted on it (default: the recommended ensemble)"
+ENSEMBLE_HELP = "with a library: an ensemble.json that was fitted on it (default: the one that train announced)"
 
 
 def add_commands(commands: Any) -> None:
@@ -36,66 +36,51 @@ def require(extra: str, *modules: str) -> None:
         raise InputError(f"This needs {', '.join(absent)}. Install the extra, from a clone: pip install '.[{extra}]'")
 
 
-def trained_members(folder: Path) -> ScoreLibrary:
-    """Load a library without the members that were scored elsewhere, since it has no networks for those."""
-    from ensemblelab.core.library import load_library
+def answers_so_far(folder: Path) -> list[Answer]:
+    """Return what a library makes of its test images before it is trained again, if it has a model."""
+    with suppress(InputError, ImportError), warnings.catch_warnings(action="ignore"):
+        from ensemblelab.serving.accuracy import answers_on_test
+        from ensemblelab.serving.recommended import default_ensemble
 
-    library = load_library(folder, partial=True)
-    added = [name for name in library.names if "recipe" not in library.record(name)]
-    for name in added:
-        del library.members[name], library.index.members[name]
-    return library
-
-
-def chosen_ensemble(folder: Path, file: Path | None = None) -> Ensemble:
-    from ensemblelab.tool.compare.ensemble import Ensemble
-
-    return Ensemble.load(file) if file else Ensemble.fit(trained_members(folder), method="recommended")
+        return answers_on_test(folder, default_ensemble(folder))
+    return []
 
 
-def described(ensemble: Ensemble) -> str:
-    names = ", ".join(ensemble.weights)
-    return f"{ensemble.method} of {names}" if len(ensemble.weights) > 1 else f"{names} alone"
-
-
-def say_what_is_next(folder: Path) -> None:
-    """End a training with the recommended ensemble's test accuracy, and the commands that use it."""
-    from ensemblelab.core.intervals import proportion
-
+def announce_ensemble(folder: Path, old: list[Answer]) -> None:
+    """End a training: store the recommended ensemble, and give its test accuracy and the commands that use it."""
     library = shlex.quote(str(folder))
-    with warnings.catch_warnings(action="ignore"):  # `compare` gives them, with their context
-        try:
-            ensemble = chosen_ensemble(folder)
-        # The training itself has succeeded, even with too few validation images, or on a machine that has only torch.
-        except (InputError, ImportError) as error:
-            return say(f"No ensemble can be recommended: {error}")
-        test = ensemble.read(folder)
-    accuracy, low, high = proportion(ensemble.model.predict(test.scores) == test.labels)
-    say(
-        f"The recommended ensemble is {described(ensemble)}.\n"
-        f"On {len(test.labels):,} test images its accuracy is {accuracy:.3f} (95% interval {low:.3f} to {high:.3f}).\n"
-        f"To classify new images:    ensemblelab predict {library} NEW_IMAGES/ --out predictions.csv\n"
-        f"To write one ONNX file:    ensemblelab export {library} --out model.onnx\n"
-        f"To see the other choices:  ensemblelab compare {library}",
-        aside=False,
-    )
+    try:
+        from ensemblelab.models.weights import ensemble_path
+        from ensemblelab.serving.accuracy import accuracy_of, answers_on_test, before_and_after
+        from ensemblelab.serving.recommended import described, fit_recommended
+
+        with warnings.catch_warnings(action="ignore"):  # `compare` gives them, with their context
+            ensemble = fit_recommended(folder)
+        ensemble.save(ensemble_path(folder), replace=True)
+    except ImportError:  # a machine that only trains need have no more than torch
+        return say(f"To choose an ensemble, run this with the whole package: ensemblelab compare {library}", False)
+    except InputError as error:  # the training itself has succeeded, even with too few validation images
+        return say(f"No ensemble can be recommended: {error}")
+    answers = answers_on_test(folder, ensemble)
+    lines = [f"The recommended ensemble is {described(ensemble)}.", accuracy_of(answers, "test images")]
+    if old:
+        lines.append(before_and_after(old, answers))
+    lines += [
+        f"To classify new images:    ensemblelab predict {library} NEW_IMAGES/ --out predictions.csv",
+        f"To write one ONNX file:    ensemblelab export {library} --out model.onnx",
+        f"To look for wrong labels:  ensemblelab compare {library} --report report.html",
+    ]
+    say(printable("\n".join(lines)), aside=False)
 
 
-def find_images(given: list[str]) -> tuple[list[str], list[str]]:
-    """Return the images' paths, and their ids: each one's path below the folder that was given, or else its name."""
-    from ensemblelab.images.files import image_id, images_under
+def thumbnails_for(files: list[str]) -> Callable[[str], bytes | None] | None:
+    """Return a report's source of thumbnails, if the files are one library that was trained on photos."""
+    with suppress(ImportError):  # the tool works without Pillow
+        if Path(files[0], "work").is_dir():
+            from ensemblelab.images.thumbnails import thumbnails_of
 
-    paths, ids = [], []  # as text, which takes a fifth of the memory of a Path
-    for source in map(Path, given):
-        folder, found = (source, images_under(source)) if source.is_dir() else (source.parent, [source])
-        for path in found:
-            paths.append(str(path))
-            ids.append(image_id(path, folder))
-    if not paths:
-        raise InputError(f"There are no images in {', '.join(given)}.")
-    if len(given) > 1 and len(set(ids)) < len(ids):  # as with monday/1.jpg and tuesday/1.jpg
-        ids = [image_id(Path(path)) for path in paths]
-    return paths, ids
+            return thumbnails_of(Path(files[0]))
+    return None
 
 
 def library_files(folder: Path, arguments: Namespace) -> list[Path]:
@@ -106,49 +91,46 @@ def library_files(folder: Path, arguments: Namespace) -> list[Path]:
 
 
 def predict_images(folder: Path, arguments: Namespace) -> None:
-    """Classify image files, and write the table a batch at a time."""
     require("train", "torch", "PIL")
-    import numpy as np
-
-    from ensemblelab.serving.classifier import ImageClassifier
-    from ensemblelab.tool.compare.outputs import PREDICTIONS, check_output
-    from ensemblelab.tool.scores.problem import Problem, Rows
+    from ensemblelab.serving.accuracy import accuracy_of, answers_by_folder
+    from ensemblelab.serving.classifier import NO_ROWS, ImageClassifier
+    from ensemblelab.serving.recommended import described
+    from ensemblelab.tool.compare.output import TABLES, Output
+    from ensemblelab.tool.compare.submission import read_sample
     from ensemblelab.training.devices import find_devices
 
-    out = arguments.out
-    if arguments.like or out.suffix == ".zip":
-        raise InputError("Predictions for images go into a .csv or .csv.gz file, without --like.")
-    inputs = library_files(folder, arguments)
-    paths, ids = find_images(arguments.files)
-    check_output(out, PREDICTIONS, chain(inputs, map(Path, paths)), arguments.replace)
-    ensemble = chosen_ensemble(folder, arguments.ensemble_file)
-    classifier = ImageClassifier(folder, ensemble, skip=not arguments.spread)  # the spread needs every member's answer
-    opener: Any = gzip.open if out.suffix == ".gz" else open
-    with atomic(out) as scratch, opener(scratch, "wt", encoding="utf-8", newline="") as file:
-        for batch, logits in classifier.scores(paths, find_devices("")[0]):
-            rows = Rows(str(folder), np.arange(len(logits)), ids=np.array(ids[batch], dtype=object))
-            table = ensemble.predict(Problem(ensemble.schema, logits, np.empty(0), rows, []), spread=arguments.spread)
-            file.write(csv_text(table, header=batch.start == 0))
-    say(f"Wrote {out}: {len(paths):,} images, by {described(ensemble)}.", aside=is_standard_output(out))
+    named = map(Path, filter(None, [*arguments.files, arguments.like]))
+    output = Output.claim(arguments.out, TABLES, [*library_files(folder, arguments), *named], arguments.replace)
+    classifier = ImageClassifier(folder, arguments.ensemble_file, find_devices()[0])
+    options = options_from_flags(arguments)
+    sample = read_sample(arguments.like, NO_ROWS, options) if arguments.like else None
+    table = classifier.predict(arguments.files, sample, options, spread=arguments.spread)
+    output.write_table(table, **sample.dialect if sample else {})
+    lines = [f"Wrote {arguments.out}: {len(table):,} images, by {described(classifier.ensemble)}."]
+    if not sample and (answers := answers_by_folder(table, classifier.classes)):
+        lines.append(accuracy_of(answers, "images in class folders"))
+    say(printable("\n".join(lines)), aside=is_standard_output(arguments.out))
 
 
 def run_export(arguments: Namespace) -> None:
     require("export", "torch", "PIL", "onnx", "onnxscript", "onnxruntime")
     from ensemblelab.serving.classifier import ImageClassifier
-    from ensemblelab.tool.compare.outputs import ONNX, check_output
+    from ensemblelab.serving.export import OnnxModel
+    from ensemblelab.serving.recommended import described
+    from ensemblelab.tool.compare.output import Output
 
     folder, out = arguments.library, arguments.out
-    check_output(out, ONNX, library_files(folder, arguments), arguments.replace)
-    ensemble = chosen_ensemble(folder, arguments.ensemble_file)
-    say(f"Exporting {described(ensemble)}.")
+    output = Output.claim(out, [".onnx"], library_files(folder, arguments), arguments.replace)
+    classifier = ImageClassifier(folder, arguments.ensemble_file, "cpu")
+    say(f"Exporting {described(classifier.ensemble)}.")
     try:
-        content = ImageClassifier(folder, ensemble).to_onnx()
+        content = OnnxModel(classifier).to_onnx()
     except InputError:
-        if ensemble.method != "cascade":
+        if classifier.ensemble.method != "cascade":
             raise
         # torch cannot trace some networks, such as ConvNeXt, on a number of rows that depends on the data.
-        content = ImageClassifier(folder, ensemble, skip=False).to_onnx()
+        content = OnnxModel(classifier, skip=False).to_onnx()
         say("This cascade's skipping cannot be exported, so the file runs every member on every image.")
-    with atomic(out) as scratch:
+    with output.writing() as scratch:
         scratch.write_bytes(content)
     say(f"Wrote {out}: {len(content) / 1e6:,.1f} MB. It agrees with predict.", aside=is_standard_output(out))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ensemblelab.cli.classify import require, say_what_is_next
+from ensemblelab.cli.classify import announce_ensemble, answers_so_far, require
 from ensemblelab.cli.console import say
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.core.profiles import PROFILES
@@ -53,8 +53,9 @@ def add_commands(commands: Any) -> None:
     what = parser.add_mutually_exclusive_group()
     what.add_argument("--profile", choices=PROFILES, help="default: that of --out, else paper with a GPU, else short")
     what.add_argument("--recipes", type=Path, metavar="FILE.toml", help="your own runs")
-    forms = "cifar10 (the default), cifar100, fashion-mnist, a folder with a subfolder for each class, or an .npz file"
+    forms = "cifar10 (the default), cifar100, fashion-mnist, a folder of class folders, a .csv table or an .npz file"
     parser.add_argument("--dataset", default="cifar10", metavar="NAME|PATH", help=forms)
+    parser.add_argument("--label-column", metavar="NAME", help="of a table with more than file names and labels")
     parser.add_argument("--image-size", type=positive, metavar="N", help="resize the images to N × N")
     flips = parser.add_mutually_exclusive_group()
     flips.add_argument("--flip", action="store_true", default=None, help="mirror your own images at random, too")
@@ -63,7 +64,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: scores/PROFILE, or scores/DATASET-PROFILE")
     parser.add_argument("--only", nargs="+", default=(), metavar="RUN", help="names or patterns, such as 'resnet8-*'")
     parser.add_argument("--minutes", type=float, help="train the runs that finish in this time, then checkpoint")
-    parser.add_argument("--replace", action="store_true", help="discard finished runs of another recipe or other data")
+    parser.add_argument("--replace", action="store_true", help="renew finished runs whose recipe or data changed")
     parser.add_argument("--at-once", type=positive, metavar="N", help="networks on each GPU, or CPU processes")
     parser.add_argument("--device", default="", help="cpu, cuda, cuda:N or mps (default: every CUDA GPU, or the CPU)")
     parser.add_argument("--no-graph", action="store_true", help="do not capture CUDA graphs")
@@ -112,6 +113,15 @@ def summary(data: "Dataset") -> str:
     return f"Data: {data.name}, {len(data.classes)} classes, {shape}; {sizes}.\nClasses: {listed(data.classes, 30)}."
 
 
+def title_of(profile: str, load: "Loader") -> str:
+    is_plain_cifar10 = load.dataset == "cifar10" and not load.side
+    return profile if is_plain_cifar10 else f"{load.title}-{profile}"
+
+
+def out_folder(arguments: Namespace, profile: str, load: "Loader") -> Path:
+    return arguments.out or Path("scores") / title_of(profile, load)
+
+
 def runs_asked_for(arguments: Namespace, load: "Loader") -> "Runs":
     """Find the runs of the profile or the recipe file, and refuse a mistake in them before any download."""
     from ensemblelab.training.devices import find_devices
@@ -122,7 +132,8 @@ def runs_asked_for(arguments: Namespace, load: "Loader") -> "Runs":
     if arguments.recipes:
         runs = runs_from_file(arguments.recipes, arguments.out)
     else:
-        runs = profile_runs(arguments.profile or default_profile(arguments.out, on_gpu), load.dataset == "cifar10")
+        profile = arguments.profile or default_profile(arguments.out, on_gpu)
+        runs = profile_runs(profile, load, out_folder(arguments, profile, load))
     if any(recipe.architecture.is_pretrained for recipe in choose(runs.recipes, arguments.only)):
         require("train", "timm")
     return runs
@@ -159,33 +170,38 @@ def run_train(arguments: Namespace) -> int:
         raise InputError("--slurm needs --cluster slurm, where --gpus takes the place of --device.")
     from ensemblelab.core.store import member_names
     from ensemblelab.images.datasets import Loader
-    from ensemblelab.training.run_choice import loader_for, runs_for
+    from ensemblelab.images.ledger import Ledger
+    from ensemblelab.training.run_choice import loaded, loader_for, runs_for
 
-    load = Loader.of(arguments.dataset, arguments.image_size)
+    load = Loader.of(arguments.dataset, arguments.image_size, arguments.label_column)
     runs = runs_asked_for(arguments, load)
     profile = runs.profile
-    title = profile if load == Loader() else f"{load.title}-{profile}"
-    out = arguments.out or Path("scores") / title
-    load = loader_for(load, runs, out)
-    data = load(arguments.data)
+    out = out_folder(arguments, profile, load)
+    load, data = loaded(loader_for(load, runs, out), arguments.data, out)
     recipes = runs_for(runs, data, out, arguments.flip, usually_flips=load.is_named)
     say(f"Training the {profile} profile into {out}.\n{summary(data)}", aside=False)
+    if data.places is not None and (changes := Ledger.read(out).changes(data)):
+        say(f"Changed since the last training: {changes}.", aside=False)
     learns_from_mirrors = not all(recipe.architecture.is_pretrained for recipe in recipes)
     is_unmirrored = all(recipe.flip == "never" for recipe in recipes)
     if arguments.flip is None and not load.is_named and learns_from_mirrors and is_unmirrored:
         say("The images are not mirrored; --flip would do that.", aside=False)
 
+    old = answers_so_far(out) if arguments.replace else []
     outcome = launch(arguments, profile, recipes, load, data, out)
     for name, reason in outcome.failures.items():
         print(f"ensemblelab: {name} failed: {reason}", file=sys.stderr)
     remaining = f" Still to train: {', '.join(outcome.unfinished)}." if outcome.unfinished else ""
     print(f"{len(recipes) - len(outcome.unfinished)} of {len(recipes)} runs are finished.{remaining}")
     status = int(bool(outcome.failures))
-    if not member_names(out):
+    if outcome.is_old:
+        say(f"{out} keeps the old model until they all are. The same command goes on.", aside=False)
+    if outcome.is_old or not member_names(out):
         return status
     if profile != "studies":  # it has no validation split
-        say_what_is_next(out)
+        announce_ensemble(out, old)
     if arguments.reproduce and profile in LIBRARY_PARAMETERS:
         only = ["17"] if profile == "pretrained" else []
-        status |= regenerate(arguments.reproduce / title, {LIBRARY_PARAMETERS[profile]: str(out.resolve())}, only)
+        results = arguments.reproduce / title_of(profile, load)
+        status |= regenerate(results, {LIBRARY_PARAMETERS[profile]: str(out.resolve())}, only)
     return status

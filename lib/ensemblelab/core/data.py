@@ -40,9 +40,11 @@ class Dataset:
     images: NDArray[np.uint8]  # (examples, height, width, channels); the "train" split comes first
     labels: NDArray[np.int64]
     splits: dict[str, slice]
-    # These two describe a user's own images, and are no part of the checksum.
+    # The rest describe a user's own images, and are no part of the checksum.
     files: NDArray[np.str_] | None = None  # each image's path below the data set's folder
     reading: dict[str, Any] = field(default_factory=dict)  # how the files became pixels, for reading new ones alike
+    folder: str = ""  # where the files are
+    places: NDArray[np.int64] | None = None  # each image's fold or held-out split, as a library's ledger numbers them
 
     @property
     def shape(self) -> Shape:
@@ -166,8 +168,10 @@ def epoch_plan(
 class DeviceData:
     """A data set's images as bytes on a device, padded with the mean colour. All the runs there share one copy."""
 
-    def __init__(self, data: Dataset, device: torch.device) -> None:
+    def __init__(self, data: Dataset, device: torch.device, copy: bool = True) -> None:
         self.source, self.device = data, device
+        if not copy:  # a pretrained backbone takes its batches from the source
+            return
         mean, _ = data.statistics
         height, width = data.shape.size
         self.fill = (torch.tensor(mean) * 255).round().to(device, torch.uint8)

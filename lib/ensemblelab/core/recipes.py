@@ -59,9 +59,12 @@ class Architecture:
         return max(4, round(channels * self.width))
 
 
-def pretrained_backbone(backbone: str, pixels: int) -> Architecture:
-    """Describe a frozen timm model, which sees images of `pixels` a side, under a linear head."""
-    return Architecture("pretrained", arguments=json.dumps({"backbone": backbone, "pixels": pixels}))
+def pretrained_backbone(backbone: str, pixels: int, **more: Any) -> Architecture:
+    """Describe a frozen timm model, which sees images of `pixels` a side, under a linear head.
+
+    `more` holds any further arguments of `Backbone`.
+    """
+    return Architecture("pretrained", arguments=json.dumps({"backbone": backbone, "pixels": pixels} | more))
 
 
 @dataclass(frozen=True)

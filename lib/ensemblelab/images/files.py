@@ -1,28 +1,43 @@
-"""Finding image files, and reading each as a person sees it. Training and `predict` share this code."""
+"""Reading an image file as a person sees it, or refusing it by name. Training and `predict` share this code."""
 
+import hashlib
 import math
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError
 from ensemblelab.display.progress import progress_bar
+from ensemblelab.images.cache import add_to_cache, prune_cache, read_cache
 
 MOST_BYTES = 4 << 30  # of all the training images, which every worker holds
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff"}
-IMAGE_SUFFIXES |= {".webp", ".ppm", ".pgm", ".avif", ".heic"}
-QUARTER_TURNS = 5, 6, 7, 8  # the EXIF orientations that swap width and height
+TURNS = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}  # for each EXIF orientation, the `Image.Transpose` that undoes it
+QUARTER_TURNS = 5, 6, 7, 8  # the orientations that swap width and height
+WHOLE_FIRST_FRAME = "MPO", "HEIF", "PSD"  # their further frames are depth maps, previews or layers
+NODATA = 42113  # GDAL's TIFF tag for the value that marks a missing pixel
 NEARLY_WHITE = 200  # a drawing that is nowhere darker than this level would vanish on white
 BATCH = 32
 DECODERS = 4  # threads, each of which holds a whole photograph
+
+
+@cache
+def register_formats() -> dict[str, str]:
+    """Teach Pillow an iPhone's HEIC, and return its format for each suffix."""
+    with suppress(ImportError):  # a machine with only torch reads the other formats
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener()
+    return Image.registered_extensions()
 
 
 def check_size(origin: object, shape: tuple[int, ...]) -> None:
@@ -31,34 +46,38 @@ def check_size(origin: object, shape: tuple[int, ...]) -> None:
         raise InputError(f"{origin} has {size} pixels, over the limit of {MOST_BYTES >> 30} GiB. Pass --image-size.")
 
 
-def entries(folder: Path) -> Iterator[Path]:
-    """Yield what a folder holds, in order, but for hidden files and what macOS adds to an archive."""
-    for name in sorted(os.listdir(folder), key=os.path.normcase):  # noqa: PTH208 - names take less memory than paths
-        if not name.startswith((".", "__MACOSX")):
-            yield folder / name
-
-
-def images_under(folder: Path) -> Iterator[Path]:
-    for path in entries(folder):
-        if path.is_dir():
-            yield from images_under(path)
-        elif path.suffix.lower() in IMAGE_SUFFIXES:
-            yield path
-
-
-def image_id(path: Path, folder: Path | None = None) -> str:
-    """Return an image's path, below a folder if one is given. Bytes of it that are no UTF-8 are spelled out."""
-    below = path.relative_to(folder) if folder else path
-    return os.fsencode(below.as_posix()).decode(errors="backslashreplace")
-
-
 @contextmanager
 def opened(path: str | Path) -> Iterator[Image.Image]:
+    """Open an image that Pillow can give whole. Any fault while it is read becomes an error that names it."""
+    register_formats()
     try:
-        with Image.open(path) as image:
+        # Given a name, Pillow would map a turned TIFF into memory with its sides swapped.
+        with Path(path).open("rb") as file, Image.open(file) as image:
+            if getattr(image, "is_animated", False) and image.format not in WHOLE_FIRST_FRAME:
+                raise ValueError("it has several pages or frames")
+            if not is_deep(image) and has_deep_colour(image):
+                raise ValueError("it has 16-bit colour, of which only 8 bits would be read")
             yield image
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} is not a readable image ({error}). Replace it, or remove it.") from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
+        cause = "its format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise InputError(f"{path} is not a readable image ({cause}). Replace it, or remove it.") from None
+
+
+def has_deep_colour(image: Any) -> bool:
+    """Tell whether a file has 16 bits a channel, which Pillow's mode does not show."""
+    if image.format == "TIFF":
+        return max(image.tag_v2.get(ExifTags.Base.BitsPerSample, [1])) > 8
+    # These are the decoder's arguments: a raw mode such as PNG's RGB;16B, or a PPM's mode and its highest level.
+    return bool(re.search(r";16[BLN]|SGI16|'RGB', (\d{4,}|[3-9]\d\d)", str(image.tile)))
+
+
+def deep_values(image: Image.Image) -> Array:
+    """Return a deep image's values, unless some are marked as missing, and would set the scale of all."""
+    mark = getattr(image, "tag_v2", {}).get(NODATA, "nan")
+    values = np.asarray_chkfinite(image)
+    if np.isclose(values, float(mark), rtol=1e-6, atol=0).any() or np.abs(values).max() > 1e30:
+        raise ValueError("some of its pixels are marked as missing")
+    return values
 
 
 def upright_size(image: Image.Image) -> tuple[int, int]:
@@ -115,13 +134,17 @@ class ImageFormat(NamedTuple):
         with opened(path) as stored:
             if self.draft:
                 stored.draft(None, (2 * width, 2 * height))
-            image = ImageOps.exif_transpose(stored) or stored
+            image = stored
             if is_deep(image):
                 if self.levels is None:
                     raise ValueError("it has more than 8 bits a pixel, and the library has no scale for such levels")
-                image = Image.fromarray(as_bytes(np.asarray_chkfinite(image), *self.levels))
+                image = Image.fromarray(as_bytes(deep_values(image), *self.levels))
             elif image.has_transparency_data:
                 image = opaque(image)
+            # Pillow's exif_transpose would write the tags again, and fails on odd ones. A TIFF turns as it loads.
+            stored.load()
+            if (orientation := stored.getexif().get(ExifTags.Base.Orientation)) in TURNS:
+                image = image.transpose(Image.Transpose(TURNS[orientation]))
             image = image.convert("L" if self.channels == 1 else "RGB").resize((width, height))
             return np.asarray(image).reshape(height, width, self.channels)
 
@@ -142,10 +165,11 @@ def format_for(paths: Sequence[Path], side: int | None, largest_side: int | None
     sizes, modes, extremes = Counter[tuple[int, int]](), set(), []
     for path in paths:
         with opened(path) as image:
-            sizes[upright_size(image)] += 1
+            is_resized = side or max(image.size) > (largest_side or math.inf)
+            sizes[image.size if is_resized else upright_size(image)] += 1  # finding a PNG's turn means decoding it
             modes.add(image.mode)
             if is_deep(image):
-                values = np.asarray_chkfinite(image)
+                values = deep_values(image)
                 extremes += [float(values.min()), float(values.max())]
     levels = level_range(min(extremes), max(extremes)) if extremes else None
     is_grey = all(Image.getmodebase(mode) == "L" and mode != "P" for mode in modes)  # a palette may hold colours
@@ -162,7 +186,32 @@ def read_images(origin: Path, paths: Sequence[Path], form: ImageFormat) -> Array
     """Read all the files into one array (images, height, width, channels)."""
     shape = len(paths), *form.size, form.channels
     check_size(origin, shape)
+    if sum(path.stat().st_size for path in paths) > math.prod(shape):
+        return read_through_cache(origin, paths, form)
     images = np.empty(shape, np.uint8)
     for rows, batch in form.batches(paths, "Reading"):
         images[rows] = batch
     return images
+
+
+def read_through_cache(origin: Path, paths: Sequence[Path], form: ImageFormat) -> Array:
+    """Decode only the files that are new, since a camera's photo takes a tenth of a second or more.
+
+    The shrunken copies are in the user's cache folder, and not in the library, which they may want to share.
+    """
+    from platformdirs import user_cache_path  # training on a named data set does without it
+
+    def key(content: bytes) -> str:
+        return hashlib.sha256(content).hexdigest()[:32]
+
+    folder = user_cache_path("ensemblelab") / "photos" / key(os.fsencode(origin))
+    keys = [key(repr(form).encode() + path.read_bytes()) for path in paths]
+    prune_cache(folder, set(keys))
+    pixels = read_cache(folder)
+    new = {key: path for key, path in zip(keys, paths, strict=True) if key not in pixels}
+    new_keys = list(new)
+    for rows, batch in form.batches(list(new.values()), "Reading"):
+        decoded = dict(zip(new_keys[rows], batch, strict=True))
+        add_to_cache(folder, decoded)
+        pixels |= decoded
+    return np.stack([pixels[key] for key in keys])

@@ -11,12 +11,14 @@ from PIL import Image
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.core.store import open_npz
-from ensemblelab.images.files import as_bytes, check_size, entries, images_under, level_range
+from ensemblelab.images.files import as_bytes, check_size, level_range
+from ensemblelab.images.finding import entries, images_under
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(("val", "valid", "validation"), "validation")
 # Such a word within a folder's name, as in training_set, seg_train, TestData or val2017.
 SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLITS)})(set|data|images)?(?![a-z])")
+Files = dict[str, list[tuple[Path, int]]]  # each split's files, with their labels
 
 
 class Part(NamedTuple):
@@ -85,7 +87,7 @@ def check_are_classes(folder: Path, named_train: list[Path]) -> None:
         )
 
 
-def labelled_files(folder: Path) -> tuple[list[str], dict[str, list[tuple[Path, int]]]]:
+def labelled_files(folder: Path) -> tuple[list[str], Files]:
     """Return the classes, and each split's files with their labels."""
     splits = split_folders(folder)
     for split, parent in splits.items():

@@ -1,10 +1,13 @@
 """A user's own network, from the function that makes it."""
 
+import hashlib
 import inspect
 import json
 import pkgutil
 import runpy
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -30,6 +33,26 @@ class Custom(nn.Module):
         # copy makes sure.
         output = self.network(x.clone(memory_format=torch.contiguous_format))
         return scores_in("The network", output).float()
+
+
+def source_checksum(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
+
+
+def source_paths(spec: Architecture, library: Path) -> tuple[Path, Path]:
+    """Return the file that defines a user's network, and the library's copy of it."""
+    return Path(spec.factory.rpartition(":")[0]), library / "work" / f"{spec.source}.py"
+
+
+def with_trained_source(spec: Architecture, library: Path) -> Architecture:
+    """Point a network at its file as that was in training: the original if it is unchanged, or else the copy."""
+    if not spec.source:
+        return spec
+    original, copy = source_paths(spec, library)
+    for file in original, copy:
+        if file.is_file() and source_checksum(file) == spec.source:
+            return replace(spec, factory=f"{file}:{spec.factory.rpartition(':')[2]}")
+    return spec  # an edit may have left this network as it was, which its scores will show
 
 
 def find_factory(path: str) -> Callable[..., nn.Module]:
@@ -61,10 +84,10 @@ def custom_network(spec: Architecture, channels: int, classes: int, size: tuple[
         network, images = Custom(made).eval(), torch.zeros(2, channels, *size)
         try:
             logits = network(images)
-        except (RuntimeError, AssertionError):  # a network for colour images has met grey ones
-            if channels != 1:
-                raise
-            network.grey_as_colour = True
+        except (RuntimeError, AssertionError):  # it may have been made for colour images, or for another size
+            network.grey_as_colour = channels == 1 and getattr(made, "in_chans", 3) == 3
+            if hasattr(made, "set_input_size"):  # timm's transformers, whose functions do not name `img_size`
+                made.set_input_size(img_size=size)  # type: ignore[operator]
             logits = network(images)
     except Exception as error:  # the user's code can raise anything
         raise InputError(f"The network {spec.factory} cannot be used: {type(error).__name__}: {error}") from error

@@ -1,6 +1,8 @@
 """A member's trained weights: their file, and the network that they make."""
 
+import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,22 +10,38 @@ import torch
 from torch import Tensor, nn
 
 from ensemblelab.core import store
+from ensemblelab.core.arrays import Array
+from ensemblelab.core.data import as_input
 from ensemblelab.core.errors import InputError
 from ensemblelab.core.files import atomic, remove_scratch
 from ensemblelab.core.networks import SIZE
 from ensemblelab.core.recipes import Architecture
 from ensemblelab.models.building import build_any
+from ensemblelab.models.custom import with_trained_source
 
 VERSION = 1
+DRIFT = 0.1  # of a member's range of logits; training in bf16 or on another device moves them by far less
 
 
 def weights_path(folder: Path, member: str) -> Path:
     return folder / "work" / f"{member}.weights.npz"
 
 
+def ensemble_path(folder: Path) -> Path:
+    """Return the file that holds the ensemble which `train` announced."""
+    return folder / "work" / "ensemble.json"
+
+
 def sample_path(folder: Path) -> Path:
-    """Return the file that holds a few of the test images, on which an exported model is checked."""
+    """Return the file that holds the first few test images, on which networks and exported models are checked."""
     return folder / "work" / "sample.npy"
+
+
+def sample_images(folder: Path) -> Array | None:
+    try:
+        return np.asarray(np.load(sample_path(folder)))
+    except (OSError, ValueError, EOFError):  # not there, or cut short
+        return None
 
 
 def write_weights(folder: Path, member: str, fingerprint: str, state: Mapping[str, Tensor]) -> None:
@@ -55,12 +73,33 @@ def load_network(folder: Path, member: str) -> nn.Module:
     index = store.read_index(folder)
     if member not in index.members:
         raise InputError(f"The library in {folder} has no member {member!r}.")
-    record = store.read_member(folder, member, index).record
+    stored = store.read_member(folder, member, index)
+    record = stored.record
     if "recipe" not in record:
         raise InputError(f"{member} was scored elsewhere, so {folder} has no network for it.")
     state = read_weights(folder, member, record["fingerprint"])
     statistics = state["0.mean"].ravel().tolist(), state["0.std"].ravel().tolist()
     spec, size = Architecture(**record["recipe"]["architecture"]), tuple(record.get("image_size", SIZE))
-    network = build_any(spec, *statistics, len(index.classes), size)
-    network.load_state_dict(state)
-    return network.eval()
+    if "blueprint" in record:
+        spec = replace(spec, arguments=json.dumps(json.loads(spec.arguments) | {"blueprint": record["blueprint"]}))
+    network = build_any(with_trained_source(spec, folder), *statistics, len(index.classes), size).eval()
+    try:
+        network.load_state_dict(state)
+    except RuntimeError:  # the weights are of other layers
+        is_unchanged = False
+    else:
+        is_unchanged = spec.family != "custom" or scores_as_before(network, folder, stored.logits["test"])
+    if not is_unchanged:
+        code = spec.factory or spec.arguments
+        raise InputError(f"{code} has changed since {member} was trained. Restore its code, or train it again.")
+    return network
+
+
+@torch.no_grad()
+def scores_as_before(network: nn.Module, folder: Path, stored: Array) -> bool:
+    """Tell whether a user's network still gives its stored test logits. It may import code that has been edited."""
+    images = sample_images(folder)
+    if images is None:
+        return True
+    gaps = network(as_input(torch.from_numpy(images))).numpy() - stored[: len(images)]
+    return bool(np.abs(gaps).max() <= DRIFT * max(1, np.ptp(stored)))

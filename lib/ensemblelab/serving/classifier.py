@@ -1,132 +1,149 @@
-"""A trained library in use: from image files to its members' scores, and to one ONNX file."""
+"""A trained library in use: from image files to predictions."""
 
-from __future__ import annotations
-
-import io
-import json
-import logging
-import tempfile
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import redirect_stderr
-from itertools import cycle
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
-import torch.nn.functional as F
-from PIL import Image
-from torch import Tensor, nn
+from torch import nn
 
 from ensemblelab.core import store
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.data import as_input
-from ensemblelab.core.errors import InputError
+from ensemblelab.core.errors import InputError, listed
 from ensemblelab.core.networks import SIZE
-from ensemblelab.images.files import ImageFormat
-from ensemblelab.models.weights import sample_path
-from ensemblelab.serving.export import ensemble_module
+from ensemblelab.images.files import BATCH, ImageFormat
+from ensemblelab.images.finding import FileNames, find_images, note, only_image
+from ensemblelab.models.backbones import Backbone
+from ensemblelab.models.weights import load_network
+from ensemblelab.pytorch import EnsembleModule, to_module
+from ensemblelab.serving.recommended import default_ensemble
+from ensemblelab.tool.compare.ensemble import Ensemble
+from ensemblelab.tool.compare.submission import read_sample
+from ensemblelab.tool.readers.options import Options
+from ensemblelab.tool.scores.problem import Problem, Rows
 
-if TYPE_CHECKING:
-    from ensemblelab.tool.compare.ensemble import Ensemble
-
-LUMA = 19595 / 65536, 38470 / 65536, 7471 / 65536  # Pillow's weights of red, green and blue in a grey level
-STRETCHES = (1, 1), (2.3, 3.1), (0.8, 0.7)  # of a sample image's width and height, so that the check covers resizing
-# A few pixels in 10,000 are rounded otherwise than by Pillow. A probability may move by 0.01, and by a tenth of its
-# size: where the ensemble is sure of every image, only the small probabilities can show a fault.
-TOLERANCE, RELATIVE_TOLERANCE = 0.01, 0.1
+NO_ROWS = Rows("the photos", np.arange(0))
 
 
-class ImageClassifier(nn.Module):
-    """An ensemble of a library's networks, with the way in which their training images were read.
+class ImageClassifier:
+    """A library that `ensemblelab train` wrote, as one classifier.
 
-    As a module, it maps RGB bytes (n, height, width, 3) of any size to the probabilities and the predicted classes.
+    Parameters
+    ----------
+    folder : str or Path
+        The library, with its `work` folder.
+    ensemble : Ensemble or path, optional
+        One that was fitted on this library, by any method. The default is the one that `train` announced.
+    device : str, optional
+        Where `predict` computes. The default is a CUDA GPU if there is one, and otherwise the CPU.
+
+    Attributes
+    ----------
+    classes : list of str
+    ensemble : Ensemble
     """
 
-    def __init__(self, folder: Path, ensemble: Ensemble, skip: bool = True) -> None:
-        super().__init__()
-        if ensemble.schema.classes.names != store.read_index(folder).classes:
+    def __init__(
+        self, folder: str | Path, ensemble: Ensemble | str | Path | None = None, device: str | None = None
+    ) -> None:
+        self.folder, self.device = Path(folder), device or ("cuda" if torch.cuda.is_available() else "cpu")
+        self.classes = store.read_index(self.folder).classes
+        if isinstance(ensemble, str | Path):
+            ensemble = Ensemble.load(ensemble)
+        self.ensemble = ensemble or default_ensemble(self.folder)
+        if self.ensemble.schema.classes.names != self.classes:
             raise InputError(f"The ensemble has other classes than {folder}. Make it with `ensemblelab fit {folder}`.")
-        self.folder, self.ensemble = folder, ensemble
-        self.module = ensemble_module(folder, ensemble, decisions=True, skip=skip)
-        record = store.read_unchecked(folder, self.module.names[0]).record
-        # A member that does not say how its images were read shows at least their channels, in its normalisation.
-        unsaid = {"channels": len(self.module.members[0].get_buffer("0.mean").ravel()), "draft": "licence" in record}
-        self.format = ImageFormat(tuple(record.get("image_size", SIZE)), **record.get("reading", unsaid))
-        self.eval()
+        used = [member for member in self.ensemble.schema.members if member.name in self.ensemble.weights]
+        if others := [member.name for member in used if member.kind not in ("logits", "log-probabilities")]:
+            raise InputError(f"The networks return logits, but {listed(others)} had other scores. Fit on the library.")
 
-    def scores(self, paths: Sequence[str | Path], device: str = "cpu") -> Iterator[tuple[slice, Array]]:
-        """Yield the members' logits (images, members, classes) a batch at a time, with the images' positions."""
+    def module(self, *, decisions: bool = False, skip: bool = True) -> EnsembleModule:
+        """Load the ensemble as a torch module, from images (n, channels, height, width) in [0, 1] to probabilities.
+
+        It is on the CPU, in float32. `decisions` and `skip` are as in `ensemblelab.pytorch.to_module`.
+        """
+        return to_module(self.ensemble, self._load_networks(), decisions=decisions, skip=skip)
+
+    def predict(
+        self,
+        photos: str | Path | Iterable[str | Path],
+        like: Any = None,
+        options: Options = Options(),  # noqa: B008
+        *,
+        spread: bool = False,
+    ) -> pd.DataFrame:
+        """Return a row for each photo: its id, the predicted class, and each class's probability.
+
+        Parameters
+        ----------
+        photos : path or iterable of path
+            Image files, and folders of them. An id is the path below the folder that was given.
+        like : file or DataFrame, optional
+            A sample submission, whose ids name the photos, with or without their folders and suffixes.
+        options, spread
+            As in `Ensemble.predict`.
+        """
+        paths, ids = find_images(list(map(Path, [photos] if isinstance(photos, str | os.PathLike) else photos)))
+        if like is not None:
+            like = read_sample(like, NO_ROWS, options)
+            paths, ids = photos_named(like.rows, paths)
+        logits = self._scores(paths, skip=not spread)  # the spread needs every member's answer
+        rows = Rows(NO_ROWS.origin, np.arange(len(paths)), ids=np.array(ids, dtype=object))
+        problem = Problem(self.ensemble.schema, logits, np.empty(0), rows, [])
+        return self.ensemble.predict(problem, like, options, spread=spread)
+
+    @cached_property
+    def format(self) -> ImageFormat:
+        """How the training images were read."""
+        name = next(iter(self.ensemble.weights))
+        record = store.read_unchecked(self.folder, name).record
+        if "reading" not in record:  # such a member shows at least the channels, in its normalisation
+            channels = self._networks[name].get_buffer("0.mean").numel()
+            record["reading"] = {"channels": channels, "draft": "licence" in record}
+        return ImageFormat(tuple(record.get("image_size", SIZE)), **record["reading"])
+
+    def _load_networks(self) -> dict[str, nn.Module]:
+        return {name: load_network(self.folder, name) for name in self.ensemble.weights}
+
+    @cached_property
+    def _networks(self) -> dict[str, nn.Module]:
+        """The networks that `predict` keeps, on the device and as fast as they were in training."""
+        networks = self._load_networks()
+        for network in networks.values():
+            for backbone in backbones_in(network.to(self.device)):
+                backbone.hasten()
+        return networks
+
+    @torch.inference_mode()
+    def _scores(self, paths: Sequence[Path], skip: bool) -> Array:
+        """Return the members' logits (images, members, classes), holding only one batch of images at a time."""
         # Only decoding finds a file that was cut short. A draft of one pixel is the quickest way to decode.
         for _ in self.format._replace(size=(1, 1), draft=True).batches(paths, "Checking"):
             pass
-        self.to(device)
-        for rows, images in self.format.batches(paths, "Classifying"):
-            with torch.inference_mode():
-                logits = self.module.member_scores(as_input(torch.from_numpy(images).to(device)))
-            yield rows, logits.cpu().numpy()
+        module = to_module(self.ensemble, self._networks, skip=skip)
+        batch = min((backbone.batch for backbone in backbones_in(module)), default=BATCH)
+        logits = []
+        for _, images in self.format.batches(paths, "Classifying"):
+            for part in torch.from_numpy(images).to(self.device).split(batch):
+                logits.append(module.member_scores(as_input(part)).cpu())
+        return torch.cat(logits).numpy()
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        pixels = images.permute(0, 3, 1, 2).float()
-        if self.format.channels == 1:
-            pixels = (pixels * torch.tensor(LUMA)[:, None, None]).sum(1, keepdim=True).round()
-        # Pillow resizes first across and then down, and rounds to bytes after each.
-        height, width = self.format.size
-        for size in (pixels.shape[2], width), (height, width):
-            pixels = F.interpolate(pixels, size, mode="bicubic", antialias=True).round().clamp(0, 255)
-        return self.module(pixels / 255)
 
-    def to_onnx(self) -> bytes:
-        """Return the content of an ONNX file, once it has been checked against `scores`."""
-        example = torch.zeros(2, 50, 70, 3, dtype=torch.uint8)  # torch would take a size of 1 for a constant
-        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-        try:
-            # torch warns of its own deprecations, and prints a whole graph if it fails.
-            with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
-                program: Any = torch.onnx.export(
-                    self,
-                    (example,),
-                    dynamic_shapes=({0: "n", 1: "height", 2: "width"},),
-                    output_names=["probabilities", "prediction"],
-                    verbose=False,
-                )
-            program.model.producer_name = "ensemblelab"  # which lets a later export replace the file
-            program.model.metadata_props["classes"] = json.dumps(self.module.classes)
-            for node in program.model.graph.all_nodes():
-                node.metadata_props.clear()  # they hold stack traces, and so the paths of this machine
-            content = program.model_proto.SerializeToString()
-        except Exception as error:  # a user's network may defeat the exporter, or a large one exceed protobuf's 2 GB
-            cause = str(error.__cause__ or error).partition("\n")[0]
-            raise InputError(f"These networks cannot be written as ONNX: {cause}") from error
-        self.check(content)
-        return content
+def backbones_in(network: nn.Module) -> list[Backbone]:
+    return [part for part in network.modules() if isinstance(part, Backbone)]
 
-    def check(self, content: bytes) -> None:
-        """Refuse an ONNX model that disagrees with `predict` on some of the library's images."""
-        import onnxruntime
 
-        session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-        pictures = list(self.sample_pictures())
-        theirs = np.concatenate([session.run(None, {"images": np.asarray(each)[None]})[0] for each in pictures])
-        with tempfile.TemporaryDirectory() as folder:
-            paths = [Path(folder, f"{number}.png") for number in range(len(pictures))]
-            for picture, path in zip(pictures, paths, strict=True):
-                picture.save(path)
-            ours = np.concatenate([self.ensemble.model.predict_proba(logits) for _, logits in self.scores(paths)])
-        gap = np.abs(theirs - ours).max()
-        if gap > TOLERANCE or not np.allclose(theirs, ours, rtol=RELATIVE_TOLERANCE, atol=1e-6):
-            raise InputError(
-                f"The ONNX model's probabilities differ from predict's, by up to {gap:.2g}, so it was not written. "
-                "Upgrade torch, onnxscript and onnxruntime, or use `ensemblelab predict`."
-            )
-
-    def sample_pictures(self) -> Iterator[Image.Image]:
-        """Yield some test images in several sizes. A library that kept none gets noise."""
-        try:
-            images = np.load(sample_path(self.folder))
-        except (OSError, ValueError, EOFError):  # not there, or cut short
-            images = np.random.default_rng(0).integers(256, size=(3, *self.format.size, 3), dtype=np.uint8)
-        for image, (across, down) in zip(images, cycle(STRETCHES)):
-            picture = Image.fromarray(np.broadcast_to(image, (*image.shape[:2], 3)))
-            yield picture.resize((round(across * picture.width), round(down * picture.height)))
+def photos_named(sample: Rows, paths: list[Path]) -> tuple[list[Path], list[str]]:
+    """Return the photo for each id of a sample submission, and those ids."""
+    if sample.given_ids is None:
+        raise InputError(f"{sample.origin} needs a column that names the photos.")
+    names, ids = FileNames(path.absolute() for path in paths), sample.given_ids.tolist()
+    named = [only_image(names[str(name)], str(name), sample.origin) for name in ids]
+    if len(named) < len(paths):
+        note(f"Left out {len(paths) - len(named):,} photos that {sample.origin} does not name.")
+    return named, ids

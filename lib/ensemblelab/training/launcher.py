@@ -29,6 +29,7 @@ from ensemblelab.display.progress import tell
 from ensemblelab.models.footprint import footprint, gib_needed, work
 from ensemblelab.models.weights import weights_path
 from ensemblelab.training.devices import MOST_STREAMS, cores, find_devices, spare_gib, threads_each
+from ensemblelab.training.renewal import promote, runs_to_renew, successor_of
 from ensemblelab.training.worker import Assignment, Failures, Settings, train_task
 from ensemblelab.training.workspace import Workspace, discard
 
@@ -42,6 +43,7 @@ class TrainingResult:
 
     failures: Failures
     unfinished: list[str]  # of the whole profile, whether chosen this time or not
+    is_old: bool = False  # whether the folder still holds the model that was to be replaced
 
 
 def train(
@@ -57,8 +59,8 @@ def train(
 ) -> TrainingResult:
     """Train what `out` lacks.
 
-    `only` holds shell patterns for the runs' names, and `data` saves loading it again. `may_replace` discards finished
-    runs that differ from these, and those named in `only` whose weights are missing.
+    `only` holds shell patterns for the runs' names, and `data` saves loading it again. `may_replace` replaces finished
+    runs that differ from these, once all their successors are finished, and those named in `only` that lack weights.
     """
     chosen = choose(recipes, only)
     devices = [] if slurm else find_devices(settings.device)
@@ -66,25 +68,40 @@ def train(
     for recipe in chosen:
         if recipe.architecture.family == "custom":
             footprint(recipe.architecture, data.shape)  # a faulty network is named before anything trains
+
+    def fill(workspace: Workspace, wanted: Sequence[Recipe]) -> Failures:
+        """Train those of the wanted runs that the workspace lacks."""
+        todo = pending(wanted, workspace, data)
+        for recipe in todo:
+            if member_path(workspace.folder, recipe.name).exists() and not workspace.finished(recipe, data):
+                tell(f"{recipe.name}: training again, since its stored files are damaged or incomplete.")
+        if not todo:
+            return {}
+        if slurm:
+            on_each_gpu = min(at_once or 1, MOST_STREAMS) if slurm.gpus else 1
+            return slurm.run(plan(todo, on_each_gpu), workspace, settings)
+        if devices != ["cpu"]:
+            return train_locally(todo, devices, at_once, workspace, data, settings)
+        processes = at_once or cpu_processes(recipes)
+        shared = replace(settings, threads=threads_each(processes))
+        if processes == 1 and not from_scratch(todo):
+            # A worker would import torch and read the photos again, which takes longer than new heads do.
+            shared = replace(shared, load=lambda _: data, in_this_process=True)
+        return train_locally(todo, devices * processes, at_once, workspace, data, shared)
+
+    if may_replace and (names := runs_to_renew(out, profile, chosen, data)):
+        renewed = choose(recipes, names)
+        successor = successor_of(out, profile, renewed, data)
+        failures = fill(successor, renewed)
+        if unfinished := [recipe.name for recipe in renewed if not successor.finished(recipe, data)]:
+            return TrainingResult(failures, unfinished, is_old=True)
+        promote(successor, out, renewed)
     workspace = Workspace.create(out, profile, recipes, data, chosen, may_replace)
     for recipe in chosen:
         has_weights = all(weights_path(out, member).exists() for member in recipe.members)
         if may_replace and recipe.name in only and not has_weights:
             discard(out, recipe.members)
-    todo = pending(chosen, workspace, data)
-    for recipe in todo:
-        if member_path(out, recipe.name).exists() and not workspace.finished(recipe, data):
-            tell(f"{recipe.name}: training again, since its stored files are damaged or incomplete.")
-
-    failures: Failures = {}
-    if todo and slurm:
-        on_each_gpu = min(at_once or 1, MOST_STREAMS) if slurm.gpus else 1
-        failures = slurm.run(plan(todo, on_each_gpu), workspace, settings)
-    elif todo:
-        if devices == ["cpu"]:
-            devices *= at_once or cpu_processes(recipes)
-            settings = replace(settings, threads=threads_each(len(devices)))
-        failures = train_locally(todo, devices, at_once, workspace, data, settings)
+    failures = fill(workspace, chosen)
     return TrainingResult(failures, [recipe.name for recipe in recipes if not workspace.finished(recipe, data)])
 
 
@@ -238,6 +255,10 @@ def run_processes(
     tasks: list[Assignment], devices: Sequence[str], workspace: Workspace, settings: Settings
 ) -> Failures:
     """Train the tasks in one process for each entry of `devices`. One that dies is replaced, and costs one task."""
+    if settings.in_this_process:
+        failures = {name: why for task in tasks for name, why in train_task(task, workspace, settings).items()}
+        torch.set_flush_denormal(False)  # NumPy computes in this thread next
+        return failures
     os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")  # the default of 8 would serialise some streams
     context = process_context(devices[0])
     lifeline, our_end = context.Pipe(duplex=False)

@@ -1,7 +1,6 @@
 """A user's own runs, from a TOML file. docs/recipes.toml is an example."""
 
 import difflib
-import hashlib
 import json
 import os
 import tomllib
@@ -17,6 +16,7 @@ from ensemblelab.core.networks import FAMILIES
 from ensemblelab.core.profiles import repeated
 from ensemblelab.core.recipes import Architecture, Recipe, Sample, Schedule, pretrained_backbone
 from ensemblelab.core.store import MEMBER_NAME
+from ensemblelab.models.custom import source_checksum
 
 RATES = {"adam": 1e-3, "muon": 0.02}  # where an optimiser's usual rate is not the recipe's default
 
@@ -77,15 +77,16 @@ def own_network(entry: Any, folder: Path) -> Architecture:
     for file in (parent / f"{module.removesuffix('.py')}.py" for parent in (Path(), folder)):
         if file.is_file():
             factory = f"{os.path.relpath(file)}:{function}"
-            source = hashlib.sha256(file.read_bytes()).hexdigest()[:16]
+            source = source_checksum(file)
     return Architecture("custom", factory=factory, arguments=json.dumps(entry.arguments, default=str), source=source)
 
 
 def pretrained_run(entry: Any) -> Recipe:
     """Return a backbone's recipe. Its head is fitted to convergence, so of the settings only `images` counts."""
-    kinds = {key: type(value) for key, value in entry.arguments.items()}
-    if kinds != {"backbone": str, "pixels": int} or entry.arguments["pixels"] < 1:
-        raise InputError(f'The run {entry.name} needs arguments = {{backbone = "TIMM_NAME", pixels = N}}.')
+    kinds = {key: type(value) for key, value in ({"stages": [], "bf16": False} | entry.arguments).items()}
+    if kinds != {"backbone": str, "pixels": int, "stages": list, "bf16": bool} or entry.arguments["pixels"] < 1:
+        needed, more = '{backbone = "TIMM_NAME", pixels = N}', "stages = [-3, -2] and bf16 = true"
+        raise InputError(f"The run {entry.name} needs arguments = {needed}, which may also have {more}.")
     network = pretrained_backbone(**entry.arguments)
     return Recipe(entry.name, network, sample=Sample(entry.images), splits=("validation", "test"), flip="never")
 

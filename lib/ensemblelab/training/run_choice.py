@@ -11,11 +11,22 @@ from ensemblelab.core import store
 from ensemblelab.core.data import Dataset
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.core.profiles import POOL, PROFILES
-from ensemblelab.core.recipes import PAPER_IMAGES, Recipe, Sample
+from ensemblelab.core.recipes import PAPER_IMAGES, Architecture, Recipe, Sample, pretrained_backbone
 from ensemblelab.images.datasets import Loader
-from ensemblelab.training.conflicts import stored_records
+from ensemblelab.images.ledger import ledger_path
+from ensemblelab.training.conflicts import Record, is_of, stored_records
+from ensemblelab.training.workspace import begun_on_other_data
 
 FEWEST_STEPS = 4  # in an epoch; a small data set gets smaller batches
+# The pretrained profile's sizes suit the named data sets, of 32 pixels. A user's photos reward more pixels and the
+# inner stages, and one member makes way, so that they take no longer in all.
+FOR_PHOTOS = {
+    "mobilenetv3": {"pixels": 224, "stages": [-3, -2]},
+    "resnet18": {"stages": [-3, -2]},
+    "convnext-tiny": {"pixels": 192, "stages": [-3, -2]},
+    "dinov2-base": {"stages": [-7, -4, -1]},
+}
+NOT_FOR_PHOTOS = ["vit-small"]
 
 
 class Runs(NamedTuple):
@@ -27,14 +38,6 @@ class Runs(NamedTuple):
 
     def states(self, recipe: Recipe, key: str) -> bool:
         return key in self.keys.get(recipe.name, ())
-
-    @property
-    def largest_side(self) -> int | None:
-        """Return the most pixels that any run of the library looks at, if all are pretrained and so resize images."""
-        networks = [recipe.architecture for recipe in profile_recipes(self.profile) or self.recipes]
-        if not all(network.is_pretrained for network in networks):
-            return None
-        return max(json.loads(network.arguments)["pixels"] for network in networks)
 
 
 def held_index(out: Path | None) -> store.Index | None:
@@ -57,12 +60,29 @@ def default_profile(out: Path | None, on_gpu: bool) -> str:
     return "paper" if on_gpu else "short"
 
 
-def profile_runs(profile: str, on_cifar10: bool) -> Runs:
-    recipes = PROFILES[profile]()
-    if profile == "pretrained" and not on_cifar10:
-        # Only CIFAR-10 is so large that the heads learn from a part of it.
-        recipes = [replace(recipe, sample=Sample()) for recipe in recipes]
-    return Runs(profile, recipes)
+def trained_records(out: Path | None) -> list[Record]:
+    """Return the record of each member that was trained into the output folder, and not added from elsewhere."""
+    held = held_index(out)
+    stored = stored_records(out, held.members) if out and held else {}
+    return [record for record in stored.values() if "recipe" in record]
+
+
+def profile_runs(profile: str, load: Loader, out: Path | None) -> Runs:
+    recipes = profile_recipes(profile)
+    if profile != "pretrained" or load.dataset == "cifar10":
+        return Runs(profile, recipes)
+    # Only CIFAR-10 is so large that the heads learn from a part of it.
+    recipes = [replace(recipe, sample=Sample()) for recipe in recipes]
+    trained = {(record["name"], Architecture(**record["recipe"]["architecture"])) for record in trained_records(out)}
+    began_small = any((recipe.name, recipe.architecture) in trained for recipe in recipes)
+    if load.is_named or began_small:
+        return Runs(profile, recipes)
+    return Runs(profile, [for_photos(recipe) for recipe in recipes if recipe.name not in NOT_FOR_PHOTOS])
+
+
+def for_photos(recipe: Recipe) -> Recipe:
+    arguments = json.loads(recipe.architecture.arguments) | FOR_PHOTOS.get(recipe.name, {})
+    return replace(recipe, architecture=pretrained_backbone(**arguments, bf16=True))
 
 
 def runs_from_file(path: Path, out: Path | None) -> Runs:
@@ -84,11 +104,16 @@ def member_names(recipes: Sequence[Recipe]) -> set[str]:
     return {name for recipe in recipes for name in recipe.members}
 
 
+def largest_side(recipes: Sequence[Recipe]) -> int | None:
+    """Return the most pixels that any run looks at, if all are pretrained and so resize their images."""
+    if not all(recipe.architecture.is_pretrained for recipe in recipes):
+        return None
+    return max(json.loads(recipe.architecture.arguments)["pixels"] for recipe in recipes)
+
+
 def loader_for(load: Loader, runs: Runs, out: Path) -> Loader:
     """Settle how the images are read and split. A folder with finished runs goes on as it began."""
-    held = held_index(out)
-    stored = stored_records(out, held.members) if held else {}
-    records = [record for record in stored.values() if "recipe" in record]
+    records = trained_records(out)
     from_scratch = [recipe.name for recipe in runs.recipes if not recipe.architecture.is_pretrained]
     are_out_of_fold = [record.get("out_of_fold", False) for record in records]
     if from_scratch and any(are_out_of_fold):
@@ -99,7 +124,18 @@ def loader_for(load: Loader, runs: Runs, out: Path) -> Loader:
     # Members that do not say how their images were read had them decoded as drafts.
     draft = any("reading" not in record or record["reading"].get("draft") for record in records)
     cross_validates = not from_scratch and all(are_out_of_fold)
-    return replace(load, largest_side=runs.largest_side, cross_validates=cross_validates, draft=draft)
+    side = largest_side(profile_runs(runs.profile, load, out).recipes or runs.recipes)
+    return replace(load, largest_side=side, cross_validates=cross_validates, draft=draft, library=out.resolve())
+
+
+def loaded(load: Loader, root: Path, out: Path) -> tuple[Loader, Dataset]:
+    """Load the data. A library without a ledger keeps its seeded splits for as long as its images do not change."""
+    if held_index(out) and not load.is_named and not ledger_path(out).exists():
+        seeded = replace(load, seeded=True)
+        data = seeded(root)
+        if all(is_of(data, record) for record in trained_records(out)) and not begun_on_other_data(out, data):
+            return seeded, data
+    return load, load(root)
 
 
 def runs_for(runs: Runs, data: Dataset, out: Path, flip: bool | None, usually_flips: bool) -> list[Recipe]:
@@ -131,10 +167,7 @@ def flips_so_far(recipes: Sequence[Recipe], out: Path) -> dict[str, bool]:
     """Return, for each run that the folder has begun or finished, whether it mirrors its images."""
     held = held_index(out)
     digests = held.members if held else {}
-    flips = {}
-    for name, record in stored_records(out, digests).items():
-        if "recipe" in record:  # scores that were added from elsewhere have none
-            flips[name] = record["recipe"].get("flip") != "never"
+    flips = {record["name"]: record["recipe"].get("flip") != "never" for record in trained_records(out)}
     # Of an unfinished run the folder has only the digest, which shows which of the two forms it began in.
     for recipe in recipes:
         for form in recipe, unmirrored(recipe):

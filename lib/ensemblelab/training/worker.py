@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import torch
+from filelock import Timeout
 
 from ensemblelab.core.data import Dataset, DeviceData, cifar10
 from ensemblelab.core.errors import InputError
@@ -23,7 +24,7 @@ from ensemblelab.models.footprint import work
 from ensemblelab.training.devices import describe, find_devices, is_out_of_memory
 from ensemblelab.training.probe_run import ProbeRun
 from ensemblelab.training.run import Run, score_from_weights
-from ensemblelab.training.workspace import Workspace
+from ensemblelab.training.workspace import Workspace, lock
 
 Wave = Sequence[Recipe]  # runs that train at the same time
 Assignment = Sequence[Wave]  # waves that must follow one another
@@ -48,11 +49,12 @@ class Settings:
     device: str = ""  # as --device
     work_ahead: float = 0  # for the forecast: the `work` of all the runs to train, for each device
     only_in_time: bool = False  # start only the runs that will finish before the deadline
+    in_this_process: bool = False  # and not in a worker
 
 
 @cache
-def device_data(load: Callable[[Path], Dataset], root: Path, device: str) -> DeviceData:
-    return DeviceData(load(root), torch.device(device))
+def device_data(load: Callable[[Path], Dataset], root: Path, device: str, copy: bool) -> DeviceData:
+    return DeviceData(load(root), torch.device(device), copy)
 
 
 @cache
@@ -84,12 +86,16 @@ def train_task(task: Assignment, workspace: Workspace, settings: Settings, devic
     torch.set_num_threads(settings.threads)
     torch.set_flush_denormal(True)  # decayed weights of dead units otherwise slow a CPU severalfold
     select(torch.device(device))
-    data = device_data(settings.load, settings.data, device)
+    from_scratch = any(not recipe.architecture.is_pretrained for wave in task for recipe in wave)
+    data = device_data(settings.load, settings.data, device, from_scratch)
     failures: Failures = {}
     for wave in task:
         with ExitStack() as locks:
-            for name in sorted(recipe.name for recipe in wave):  # one order, so two processes cannot deadlock
-                locks.enter_context(workspace.lock(name))
+            try:
+                for name in sorted(recipe.name for recipe in wave):  # one order, so two processes cannot deadlock
+                    locks.enter_context(lock(workspace.folder, name, settings.deadline))
+            except Timeout:
+                break
             failures |= train_wave(wave, data, workspace, settings, slot)
             for recipe in wave:
                 if len(wave) > 1 and failures.get(recipe.name) == OUT_OF_MEMORY:

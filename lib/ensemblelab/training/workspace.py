@@ -1,13 +1,16 @@
 """An output folder while training writes to it: what is finished, checkpoints, weights and locks."""
 
+import math
+import shutil
+import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from filelock import BaseFileLock, FileLock
+from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from ensemblelab.core import store
@@ -17,17 +20,23 @@ from ensemblelab.core.files import atomic, remove_scratch
 from ensemblelab.core.profiles import PROFILES
 from ensemblelab.core.recipes import Recipe
 from ensemblelab.core.resampling import samme
-from ensemblelab.models.weights import read_weights, sample_path, weights_path
+from ensemblelab.display.progress import tell
+from ensemblelab.images.cache import pixel_keys, prune_cache
+from ensemblelab.images.ledger import Ledger
+from ensemblelab.models.custom import source_paths
+from ensemblelab.models.weights import ensemble_path, read_weights, sample_path, weights_path
 from ensemblelab.training.conflicts import OTHER_DATA, Record, find_conflicts, refusal, stored_records
 
 CHECKPOINT_VERSION = 1
 SAMPLE_IMAGES = 8
+SILENT_SECONDS = 2  # of waiting for a lock
 
 
 @dataclass(frozen=True)
 class Workspace:
     folder: Path
     index: store.Index
+    features: Path  # the cache of the pretrained backbones
 
     @classmethod
     def create(
@@ -57,12 +66,8 @@ class Workspace:
             kept = {name: record for name, record in records.items() if name not in conflicts}
             index = merged_index(folder, profile, recipes, chosen or recipes, data, held, kept)
             store.write_index(folder, index)
-            with atomic(sample_path(folder)) as scratch:
-                np.save(scratch, data.images_of("test")[:SAMPLE_IMAGES])
-        return cls(folder, index)
-
-    def lock(self, run: str) -> BaseFileLock:
-        return lock(self.folder, run)
+            keep_notes(folder, chosen or recipes, data)
+        return cls(folder, index, features_folder(folder))
 
     def sample(self, recipe: Recipe, data: Dataset) -> NDArray[np.float32]:
         """Return the weight of each training image. A boosting round gets it from the rounds before."""
@@ -143,8 +148,33 @@ def scored_splits(recipe: Recipe, data: Dataset) -> tuple[str, ...]:
     return *recipe.splits, "shifted"
 
 
-def lock(folder: Path, name: str) -> BaseFileLock:
-    return FileLock(folder / "work" / f"{name}.lock")
+def lock(folder: Path, name: str, deadline: float = math.inf) -> AbstractContextManager[object]:
+    """Take the lock of a run or of the library. If another command still has it at the deadline, raise Timeout."""
+    file_lock = FileLock(folder / "work" / f"{name}.lock")
+    try:
+        return file_lock.acquire(SILENT_SECONDS)
+    except Timeout:
+        tell(f"{name}: waiting for another command that is training in {folder}")
+        return file_lock.acquire(max(0, deadline - time.time()))
+
+
+def features_folder(folder: Path) -> Path:
+    return folder.resolve() / "work" / "features"
+
+
+def keep_notes(folder: Path, recipes: Sequence[Recipe], data: Dataset) -> None:
+    """Store what later commands need of the data and of users' networks, and forget the features of other images."""
+    if data.places is not None:
+        Ledger.read(folder).write_with(data, folder)
+    with atomic(sample_path(folder)) as scratch:
+        np.save(scratch, data.images_of("test")[:SAMPLE_IMAGES])
+    for recipe in recipes:
+        if recipe.architecture.source:
+            shutil.copyfile(*source_paths(recipe.architecture, folder))
+    if caches := list(features_folder(folder).glob("*/")):
+        keys = {*pixel_keys(data.images), *pixel_keys(data.images[data.splits["test"], :, ::-1])}  # and mirrored
+        for cache in caches:
+            prune_cache(cache, keys)
 
 
 def checkpoints(folder: Path, run: str) -> tuple[Path, Path]:
@@ -180,8 +210,9 @@ def begun_on_other_data(folder: Path, data: Dataset) -> list[str]:
 
 
 def discard(folder: Path, names: Iterable[str]) -> None:
-    """Delete the scores, weights and checkpoints that have these names."""
+    """Delete the scores, weights and checkpoints that have these names, and the ensemble that may be made of them."""
     for name in names:
+        ensemble_path(folder).unlink(missing_ok=True)
         for path in store.member_path(folder, name), weights_path(folder, name), *checkpoints(folder, name):
             path.unlink(missing_ok=True)
 

@@ -10,7 +10,7 @@ import ensemblelab as el
 from ensemblelab.core.errors import InputError
 from ensemblelab.models.weights import load_network, weights_path
 from ensemblelab.pytorch import collect
-from ensemblelab.serving.export import export
+from ensemblelab.serving.classifier import ImageClassifier
 from ensemblelab.training import worker
 from ensemblelab.training.workspace import Workspace
 from tiny import NIN, RESNET, SETTINGS, digits
@@ -36,32 +36,18 @@ def test_a_trained_library_exports_by_any_method(folder):
     scores, _ = collect({name: load_network(folder, name) for name in library.names}, [IMAGES], progress=False)
     for method in "logistic-stacking", "average-probabilities", "vote", "cascade":
         ensemble = fit(folder, method=method)
-        probabilities = export(folder, ensemble)(IMAGES).detach()
+        probabilities = ImageClassifier(folder, ensemble).module()(IMAGES).detach()
         np.testing.assert_allclose(probabilities, ensemble.predict(scores).filter(regex="^p_"), atol=1e-4)
         stored = ensemble.predict(folder).filter(regex="^p_").to_numpy()  # which may have been scored in bf16
         assert np.abs(probabilities.numpy() - stored).mean() < 0.005
 
-    weights = el.SuperLearner().fit(library.logits("validation"), library.labels("validation")).weights_
-    logits = np.stack(list(scores.values()), 1)
-    summed = export(folder, library.names, weights, on_logits=True)(IMAGES).detach()
-    np.testing.assert_allclose(summed, weights @ logits, atol=1e-4)
-    with pytest.raises(InputError, match="on_logits=True"):
-        export(folder, library.names, weights)
-
-    stacked, names = fit(folder, method="logistic-stacking"), library.names
+    names = library.names
     of_probabilities = {name: softmax(library.logits("validation", [name])[:, 0], 1) for name in names}
     in_order = el.Options(order=dict.fromkeys(names, DATA.classes))  # a barely trained network may fit another better
-    for arguments in [
-        (names, stacked.weights),
-        (names, [1, 1]),
-        (names,),
-        (stacked, weights),
-        (fit(of_probabilities, library.labels("validation"), options=in_order),),
-    ]:
-        with pytest.raises(InputError):
-            export(folder, *arguments, on_logits=True)
+    with pytest.raises(InputError, match="return logits"):
+        ImageClassifier(folder, fit(of_probabilities, library.labels("validation"), options=in_order))
 
     best = fit(folder, method="discrete-super-learner")
     for unused in set(names) - set(best.weights):
         weights_path(folder, unused).unlink()
-    assert export(folder, best).names == list(best.weights)
+    assert ImageClassifier(folder, best).module().names == list(best.weights)

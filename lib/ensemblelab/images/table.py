@@ -1,0 +1,45 @@
+"""A user's labelled images, from a table of file names and labels, as competitions give it."""
+
+from pathlib import Path
+
+from ensemblelab.core.errors import InputError, listed
+from ensemblelab.images.finding import FileNames, image_id, images_under, only_image
+from ensemblelab.images.labelled import Files
+from ensemblelab.tool.readers.names import LABEL_NAMES
+from ensemblelab.tool.readers.options import Options
+from ensemblelab.tool.readers.sheet import Sheet
+from ensemblelab.tool.readers.targets import load_table
+
+
+def label_column(sheet: Sheet, file_column: int, stated: str | None) -> int:
+    """Find the labels by the title that the user gave, as the only other column, or by a usual title."""
+    others = [column for column in sheet.frame.columns if column != file_column]
+    usual = [column for column in others if column in sheet.named(*LABEL_NAMES)]
+    for columns in [sheet.named(stated)] if stated else [others, usual]:
+        if len(columns) == 1:
+            return int(columns[0])
+    has = listed(map(sheet.title, others)) or "nothing"
+    raise InputError(f"Beside its file names, {sheet.origin} has {has}. Name the labels with --label-column.")
+
+
+def listed_files(table: Path, stated_column: str | None) -> tuple[list[str], Files]:
+    """Return the classes, and the files with their labels. The images may lie anywhere below the table's folder."""
+    sheet, folder = load_table(table, Options(), as_written=True), table.parent
+    names = FileNames(images_under(folder))
+
+    def images_called(name: str) -> list[Path]:
+        if name and (folder / name).is_file():
+            return [folder / name]
+        # A competition's train/1.jpg and test/1.jpg are different photos, and the labels are those of the first.
+        return [path for path in names[name] if "train" in image_id(path.parent, folder).lower()] or [*names[name]]
+
+    # Labels such as 0 and 1 may also be names of files, but of fewer.
+    file_column = max(sheet.frame.columns, key=lambda c: sum(bool(images_called(cell)) for cell in set(sheet.text(c))))
+    column = label_column(sheet, file_column, stated_column)
+    label_of: dict[Path, str] = {}
+    for row, (name, label) in enumerate(zip(sheet.text(file_column), sheet.text(column), strict=True)):
+        path = only_image(images_called(name), name, sheet.place(row, file_column))
+        if not label or label_of.setdefault(path, label) != label:
+            raise InputError(f"{sheet.place(row, column)}: {name} needs exactly one label.")
+    classes = sorted(set(label_of.values()))
+    return classes, {"train": [(path, classes.index(label)) for path, label in label_of.items()]}
