@@ -64,7 +64,7 @@ def test_a_head_is_scikit_learns_logistic_regression(columns):
     features += rng.normal(size=features.shape)
     folds = torch.from_numpy(splits.deal_folds(labels))
     probe = head.fit_probe(torch.tensor(features).float(), torch.from_numpy(labels), folds, 3, 200)
-    theirs = make_pipeline(StandardScaler(), LogisticRegression(C=1 / penalty, tol=1e-8)).fit(features, labels)
+    theirs = make_pipeline(StandardScaler(), LogisticRegression(C=1 / probe.penalty, tol=1e-8)).fit(features, labels)
     ours = probe.head(columns)(torch.tensor(features).float()).softmax(1)
     np.testing.assert_allclose(ours, theirs.predict_proba(features), atol=0.01)
     assert probe.penalty == 30  # the other is far too strong
