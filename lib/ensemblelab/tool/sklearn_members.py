@@ -12,10 +12,11 @@ from sklearn.utils import Tags, _safe_indexing, get_tags  # _safe_indexing is pu
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from ensemblelab.core.arrays import Array, Floats, two_classes
+from ensemblelab.core.arrays import Array, Floats
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.core.probabilities import ZERO
 from ensemblelab.tool.compare.folds import Split
+from ensemblelab.tool.scores.odds import two_classes
 
 
 def weight_parameter(estimator: Any) -> str:

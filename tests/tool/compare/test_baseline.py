@@ -73,6 +73,7 @@ def test_the_best_member_is_chosen_after_its_repair_and_the_gain_is_split():
     assert result.recommendation.repair.effect == pytest.approx(repaired - saved, abs=2e-3)
     assert result.table["versus_best_member"]["shrunk-super-learner"] == pytest.approx(together - repaired, abs=2e-3)
     assert "a real gain" in result.advice and "sure (repaired)" in str(result)
+    assert str(result.recommendation) == result.advice
 
 
 @pytest.mark.parametrize("metric", ["f1", "balanced-accuracy"])

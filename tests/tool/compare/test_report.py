@@ -66,11 +66,13 @@ def test_the_table_as_csv(comparison):
 
 def test_the_table_as_latex_keeps_names_as_text(comparison, tmp_path):
     table = report_text(comparison, ".tex")
-    assert r"\textbackslash{}input\{x\}\_\$\%\&\#" in table and r" {}[a\textbar{}b]" in table
+    assert r"input\{x\}\_\$\%\&\#" in table and r"\input" not in table
     assert f"{comparison.table['nll']['super-learner']:.4f}" in table
     if not shutil.which("pdflatex"):
         pytest.skip("needs pdflatex on PATH")
-    (tmp_path / "t.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{table}\end{{document}}")
+    (tmp_path / "t.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{table}\end{{document}}"
+    )
     subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
 
 

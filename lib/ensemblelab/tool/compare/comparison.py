@@ -180,7 +180,6 @@ def comparison_of(
         rows=Table(contest, tester, methods),
         best_member=contest.baseline.member_name,
         average=schema.task.plain_average,
-        recommendation=contest.recommendation(),
         readings=readings,
         remarks=remarks,
         notes=notes,

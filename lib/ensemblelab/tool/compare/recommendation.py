@@ -4,8 +4,8 @@ Choosing is itself a fit. Among twenty methods and a few hundred rows, the one t
 So there are few candidates, and one of them is the default. `benchmarks/quality.py` measures the rule on real data.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from tqdm import tqdm
@@ -35,7 +35,7 @@ NEGLIGIBLE = 1 / 3
 FEWEST_TO_SIMPLIFY = 1000  # rows; on a few hundred, a single member often matches a better ensemble on every one
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Recommendation:
     """The method or member to use, and the out-of-fold evidence for it."""
 
@@ -47,6 +47,10 @@ class Recommendation:
     gain: Interval  # what combining adds to that
     beats_prior: bool  # by more than noise, where the prior gives every row the same prediction
     folds_split_groups: bool  # so that the gain may not last
+    advise: Callable[[], str] = field(compare=False)
+
+    def __repr__(self) -> str:
+        return self.advise()
 
 
 def candidate_methods(validation: CrossValidation) -> list[str]:
@@ -129,7 +133,7 @@ class Contest:
         is_chosen = choose(self.scorer, self.default, [self.baseline, *self.candidates]) is self.baseline
         return self.baseline if is_chosen else self.ensemble
 
-    def recommendation(self) -> Recommendation:
+    def recommendation(self, advise: Callable[[], str]) -> Recommendation:
         scorer, winner, baseline = self.scorer, self.winner, self.baseline
         return Recommendation(
             baseline.member_name if winner is baseline else winner.name,
@@ -140,4 +144,5 @@ class Contest:
             gain=scorer.difference(winner.scored, baseline.scored),
             beats_prior=scorer.beats_prior(winner.scored),
             folds_split_groups=self.validation.folds_split_groups,
+            advise=advise,
         )

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -11,12 +10,13 @@ from typing import Any
 import jinja2
 import matplotlib.style
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
-from tabulate import tabulate
 
 from ensemblelab.core.errors import InputError
-from ensemblelab.core.files import csv_text, write_text
+from ensemblelab.core.files import csv_text
 from ensemblelab.display import plots
+from ensemblelab.display.prose import as_latex
 from ensemblelab.tool.compare.results import Comparison, describe_provenance, number, printable
 from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD
 
@@ -119,14 +119,6 @@ def thumbnails(c: Comparison, thumbnail: Thumbnail) -> list[str]:
     return [base64.b64encode(thumbnail(str(each)) or b"").decode() for each in ids]
 
 
-def latex(c: Comparison) -> str:
-    """Write the table of every method as a tabular, which needs no package."""
-    # tabulate escapes every special character but |, which would print as a dash. A row that began with [ or * would
-    # be read as an option of the line break before it.
-    table = tabulate(c.cells(everything=True), "firstrow", "latex", disable_numparse=True)
-    return re.sub(r"(?m)^ (?=[\[*])", " {}", printable(table)).replace("|", r"\textbar{}") + "\n"
-
-
 def page(comparison: Comparison, thumbnail: Thumbnail | None) -> str:
     with matplotlib.style.context(plots.STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the table beside the plot has every name in full
@@ -153,9 +145,6 @@ def report_text(comparison: Comparison, suffix: str, thumbnail: Thumbnail | None
         case ".csv":
             return str(csv_text(comparison.table.reset_index()))
         case ".tex":
-            return latex(comparison)
+            header, *rows = comparison.cells(everything=True)
+            return as_latex(pd.DataFrame(rows, columns=header).set_index(header[0]))
     raise InputError(f"A report cannot be a {suffix} file. End its name in {' or '.join(REPORTS)}.")
-
-
-def write_report(comparison: Comparison, path: str | Path) -> None:
-    write_text(path, report_text(comparison, Path(path).suffix))

@@ -82,7 +82,6 @@ class Comparison:
     rows: Table
     best_member: str  # out of fold, after its repair
     average: str
-    recommendation: Recommendation
     readings: list[Provenance]
     remarks: list[str]  # on how the labels were read
     notes: list[str]  # the warnings about the input
@@ -102,6 +101,10 @@ class Comparison:
     @cached_property
     def per_example(self) -> pd.DataFrame:
         return self.list_examples()
+
+    @cached_property
+    def recommendation(self) -> Recommendation:
+        return self.rows.contest.recommendation(self.advise)
 
     @property
     def members(self) -> list[Entry]:
