@@ -39,6 +39,18 @@ def test_a_shipped_library_has_the_papers_shape(profile):
     assert deep >= 3 * shallow
 
 
+def test_a_readers_first_calls(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    library = el.load_library("short")
+    assert library.folder is None and "short library: 26 members" in repr(library) and len(repr(library)) < 100
+    assert (library.logits("test", "nin") == library.logits("test", ["nin"])).all()
+    with pytest.raises(MissingScores, match=r"it has .*validation"):
+        library.logits("val")
+    (tmp_path / "short").mkdir()  # a folder of that name is never passed over, even if it is damaged
+    with pytest.raises(el.InputError, match="missing"):
+        el.load_library("short")
+
+
 def test_the_labels_are_the_authors(author_files):
     labels = np.concatenate([SHIPPED.labels("validation"), SHIPPED.labels("test")])
     assert (labels == np.loadtxt(author_files / "labels.txt")).all()

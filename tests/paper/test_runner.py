@@ -123,7 +123,7 @@ def test_the_article_alone_brings_the_notebooks_that_have_not_run(sources, tmp_p
     (tmp_path / "notebooks").mkdir()
     (tmp_path / "notebooks/01_a.ipynb").touch()
     assert [path.stem for path in choose(sources, ["00"], tmp_path)] == ["00_article", "02_b"]
-    assert [path.stem for path in choose(sources, ["01"], tmp_path)] == ["01_a"]
+    assert [path.stem for path in choose(sources, ["1"], tmp_path)] == ["01_a"]
 
 
 def test_tables_whose_members_are_there_are_written_and_the_rest_are_named(sources, tmp_path, capsys):

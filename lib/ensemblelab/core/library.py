@@ -42,6 +42,9 @@ class ScoreLibrary:
     members: dict[str, store.StoredMember]
     folder: Path | None = None  # where `add` writes; None for a shipped library
 
+    def __repr__(self) -> str:
+        return f"<The {self.profile} library: {len(self.members)} members, scored on {listed(self.index.labels)}>"
+
     @property
     def names(self) -> list[str]:
         return list(self.members)
@@ -87,8 +90,9 @@ class ScoreLibrary:
 
     def logits(self, split: str, names: Sequence[str] | None = None) -> NDArray[np.float64]:
         """Return the logits of these members, or of all, with the shape (examples, members, classes)."""
-        chosen = self.names if names is None else names
+        chosen = self.names if names is None else [names] if isinstance(names, str) else names
         self._require(chosen)
+        self.labels(split)  # which names the splits that there are, if this is none of them
         if lacking := [name for name in chosen if split not in self.members[name].logits]:
             raise MissingScores(f"The {self.profile} library has no {split!r} scores of {listed(lacking)}.")
         return np.stack([self.members[name].logits[split] for name in chosen], axis=1).astype(np.float64)
@@ -225,7 +229,7 @@ def load_library(folder: str | Path | None = None, shipped: str | None = None, p
     Parameters
     ----------
     folder : str or Path, optional
-        One that `ensemblelab train` wrote.
+        One that `ensemblelab train` wrote. Where no such folder exists, a shipped library's name will do.
     shipped : str, optional
         Without `folder`, the name of a shipped library. The default is "paper" if all its members are there, and
         otherwise "short".
@@ -241,7 +245,11 @@ def load_library(folder: str | Path | None = None, shipped: str | None = None, p
     >>> load_library(shipped="short").logits("test").shape
     (10000, 26, 10)
     """
-    path = Path(str(folder)) if folder else shipped_folder(shipped)  # papermill passes a folder called 2031 as a number
+    path = Path(str(folder))  # papermill passes a folder called 2031 as a number
+    if not path.exists() and (DATA / path / store.INDEX).exists():
+        folder, shipped = None, str(folder)
+    if not folder:
+        path = shipped_folder(shipped)
     index = store.read_index(path)
     if unlisted := [name for name in store.member_names(path) if name not in index.members]:
         message = f"{path} has files for {listed(unlisted)}, which its index does not list, so they are left out."

@@ -75,7 +75,9 @@ def about_zero(*axes: Axes) -> None:
 def legend(figure: Figure, ax: Axes, columns: int | None = None) -> None:
     """Put the legend of one panel above the whole figure."""
     handles, labels = ax.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=columns or len(labels))
+    drawn = figure.legend(handles, labels, loc="outside upper center", ncols=columns or min(4, len(labels)))
+    for text in drawn.texts:  # a user's label may have dollar signs
+        text.set_parse_math(False)
 
 
 def band(ax: Axes, x: ArrayLike, intervals: ArrayLike, label: str | None = None, **style: Any) -> None:

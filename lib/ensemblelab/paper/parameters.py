@@ -6,12 +6,10 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from ensemblelab.core.errors import InputError, listed
-from ensemblelab.core.library import DATA, ScoreLibrary, load_library
-from ensemblelab.core.store import INDEX
+from ensemblelab.core.library import ScoreLibrary, load_library
 
 Names = str | Sequence[str]  # a list, or one text with commas between
 REPEATS = {f"resnet110-run{n}" for n in (1, 2, 3)}  # the runs that the shipped `paper` library lacks
@@ -35,9 +33,7 @@ def names_in(parameter: Names) -> list[str]:
 
 def chosen_library(parameter: str) -> ScoreLibrary:
     """The library that a `scores` parameter names: a folder, or else a shipped one. By default it is `paper`."""
-    name = str(parameter)
-    is_shipped = (DATA / name / INDEX).exists() and not Path(name, INDEX).exists()
-    return load_library(None if is_shipped else name, name or "paper", partial=True)
+    return load_library(parameter, shipped="paper", partial=True)
 
 
 def awaited(library: ScoreLibrary) -> set[str]:

@@ -59,6 +59,7 @@ def reproduce(folder: Path, parameters: Mapping[str, Any], only: Sequence[str] =
 def choose(sources: Path, only: Sequence[str], folder: Path) -> list[Path]:
     """The notebooks whose names start with any of `only`, and for the article all that have not run into `folder`."""
     notebooks = sorted(sources.glob("[0-9]*.ipynb"))
+    only = [start.zfill(2) for start in only]  # 4 means notebook 04
     if unmatched := [start for start in only if not any(path.name.startswith(start) for path in notebooks)]:
         raise InputError(f"No notebook starts with {unmatched[0]!r}: {', '.join(path.stem for path in notebooks)}.")
     starts = tuple(only) or ""  # every name starts with the empty text
