@@ -21,10 +21,11 @@ from ensemblelab import Ensemble, compare
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.data import Dataset, cifar10
 from ensemblelab.core.profiles import PROFILES
-from ensemblelab.images.datasets import assembled
+from ensemblelab.images.cache import add_to_cache, pixel_keys, read_cache
 from ensemblelab.images.labelled import Part
-from ensemblelab.models.backbones import Backbone, cached_features
-from ensemblelab.training.probe_run import Probe, deal_folds, fit_probe
+from ensemblelab.images.splits import assembled, deal_folds
+from ensemblelab.models.backbones import Backbone
+from ensemblelab.models.head import Probe, fit_probe
 
 POOL, NEW = 3000, slice(3000, 5000)
 TRIALS = {100: 30, 400: 15, 2000: 5}  # for each size of folder
@@ -40,21 +41,30 @@ class Folder(NamedTuple):
     test: Array
 
 
+def cached_features(backbone: Backbone, images: Array, cache: Path) -> torch.Tensor:
+    folder, keys = cache / backbone.checksum(), pixel_keys(images)
+    features = read_cache(folder)
+    if not features.keys() >= set(keys):
+        features = dict(zip(keys, backbone.features(images), strict=True))
+        add_to_cache(folder, features)
+    return torch.from_numpy(np.stack([features[key] for key in keys]))
+
+
 def split_as_train_does(data: Dataset, labels: Array, rows: Array) -> Folder:
-    own = assembled("folder", data.classes, {"train": Part(data.images[rows], labels[rows], rows)}, group_copies=True)
+    own = assembled("folder", data.classes, {"train": Part(data.images[rows], labels[rows], rows)})
     assert own.files is not None
     return Folder(*(own.files[own.splits[split]] for split in Folder._fields))
 
 
 def fit_probes(data: Dataset, labels: Array, features: Features, rows: Array) -> dict[str, Probe]:
-    folds, targets = deal_folds(data.images[rows], labels[rows]), torch.from_numpy(labels[rows])
+    folds, targets = torch.from_numpy(deal_folds(labels[rows])), torch.from_numpy(labels[rows])
     return {
         name: fit_probe(each[rows], targets, folds, len(data.classes), len(rows)) for name, each in features.items()
     }
 
 
 def logits_of(probes: dict[str, Probe], features: Features, rows: Array | slice) -> dict[str, Array]:
-    return {name: probe.head(features[name][rows]).numpy() for name, probe in probes.items()}
+    return {name: (features[name][rows] @ probe.weight.T + probe.bias).numpy() for name, probe in probes.items()}
 
 
 def quality(data: Dataset, features: Features, folder: Folder, out_of_fold: bool) -> list[float]:
@@ -98,8 +108,7 @@ def main() -> None:
     data, features = cifar10(arguments.data), {}
     for recipe in PROFILES["pretrained"]()[: arguments.backbones]:
         backbone = Backbone(**json.loads(recipe.architecture.arguments), pretrained=True)
-        chunks = cached_features(backbone, data.images[: NEW.stop], arguments.cache)
-        features[recipe.name] = torch.from_numpy(np.concatenate(list(chunks)))
+        features[recipe.name] = cached_features(backbone, data.images[: NEW.stop], arguments.cache)
 
     found = [wrong_labels_found(data, features, np.random.default_rng(seed)) for seed in range(NOISY_TRIALS)]
     print(f"Of {WRONG} wrong labels among 400, the first {LOOKED_AT} rows held: {found}\n", flush=True)
