@@ -19,6 +19,7 @@ dependencies:
   - markdown-it-py>=3
   - matplotlib-base>=3.9
   - mdit-py-plugins>=0.4
+  - nbclient>=0.10
   - nbformat>=5.10
   - numpy>=2.2
   - pandas>=2.2.2
