@@ -12,6 +12,7 @@ from .core.recipes import Recipe as Recipe
 from .core.super_learner import SuperLearner as SuperLearner
 from .core.train import train_network as train_network
 from .core.validation import taken_as_logits as taken_as_logits
+from .serving.classifier import ImageClassifier as ImageClassifier
 from .tool.compare.comparison import compare as compare
 from .tool.compare.ensemble import Ensemble as Ensemble
 from .tool.compare.results import Comparison as Comparison

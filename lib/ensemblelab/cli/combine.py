@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ensemblelab.cli.classify import ENSEMBLE_HELP, predict_images
+from ensemblelab.cli.classify import ENSEMBLE_HELP, predict_images, thumbnails_for
 from ensemblelab.cli.console import deliver, say
 from ensemblelab.cli.file_flags import add_file_flags, names, options_from_flags
 from ensemblelab.core.errors import InputError, listed, printable
@@ -186,7 +186,7 @@ def run_compare(arguments: Namespace) -> None:
     )
     comparison = replace(comparison, command=fit_command(arguments))
     if arguments.report:
-        report.write_text(report_text(comparison, arguments.report.suffix))
+        report.write_text(report_text(comparison, arguments.report.suffix, thumbnails_for(arguments.files)))
     if arguments.examples:
         examples.write_table(comparison.per_example)
     deliver(comparison.to_json() if arguments.json else comparison.to_text(arguments.all))
