@@ -108,8 +108,6 @@ def csv_text(
 
 
 def write_csv(table: "pd.DataFrame", path: Path, **options: Any) -> None:
-    """Write what `csv_text` gives, compressed if the name ends in .gz or .zip."""
-    if path.suffix == ".zip":  # or pandas would name the table inside after the scratch file
-        options["compression"] = {"method": "zip", "archive_name": path.stem}
+    """Write what `csv_text` gives, whole or not at all."""
     with atomic(path) as scratch:
         csv_text(table, scratch, **options)
