@@ -1,16 +1,21 @@
 """Users' images reach the network as a person sees them, and no copy crosses a split."""
 
+import shutil
+import struct
+import zlib
 from http.client import IncompleteRead
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 import ensemblelab as el
-from ensemblelab.images import datasets
+from ensemblelab.images import datasets, files
+from ensemblelab.images.cache import read_cache
 from ensemblelab.images.datasets import Loader
 from ensemblelab.images.files import format_for, read_images
+from ensemblelab.images.finding import images_under
 
 MARK = np.zeros((6, 10), bool)
 MARK[1:5, 2], MARK[4, 2:8] = True, True
@@ -70,6 +75,115 @@ def test_deep_images_share_one_scale_that_keeps_their_range(tmp_path, low, high,
     shares = np.linspace(0, 1, 6).reshape(2, 1, 3)
     images = [Image.fromarray((low + (high - low) * share).astype(kind)) for share in shares]
     assert read(tmp_path, *images, suffix="tif").ravel().tolist() == [0, 51, 102, 153, 204, 255]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_every_orientation_is_undone_as_pillow_would(tmp_path, suffix, orientation):
+    exif, stored = Image.Exif(), Image.fromarray(np.uint8(255 * MARK))
+    exif[ExifTags.Base.Orientation] = orientation
+    stored.info["exif"] = exif.tobytes()
+    assert np.array_equal(read(tmp_path, stored, suffix=suffix, exif=exif)[0, ..., 0], ImageOps.exif_transpose(stored))
+
+
+def test_an_iphones_photo_and_one_with_a_depth_map_are_read(tmp_path):
+    pytest.importorskip("pillow_heif")
+    files.register_formats()
+    red, blue = Image.new("RGB", (64, 48), "red"), Image.new("RGB", (64, 48), "blue")
+    red.save(tmp_path / "a.HEIC")
+    red.save(tmp_path / "b.jpg", "MPO", save_all=True, append_images=[blue])
+    paths = list(images_under(tmp_path))
+    images = read_images(tmp_path, paths, format_for(paths, None, None, draft=False))
+    np.testing.assert_allclose(images, [np.asarray(red)] * 2, atol=3)
+
+
+def png_of_16_bits(path):
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    header, row = struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0), zlib.compress(b"\0" + b"\0\xc8" * 3)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", row) + chunk(b"IEND", b""))
+
+
+def two_frames(path):
+    Image.new("L", (4, 4)).save(path, save_all=True, append_images=[Image.new("L", (4, 4), 99)])
+
+
+def marked(value, **tags):
+    return lambda path: Image.fromarray(np.float32([[1, value]])).save(path, **tags)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "cause"),
+    [
+        ("a.png", png_of_16_bits, "16-bit colour"),
+        ("a.ppm", lambda path: path.write_bytes(b"P6 1 1 65535\n" + b"\0\xc8" * 3), "16-bit colour"),
+        ("a.tif", two_frames, "several pages"),
+        ("a.gif", two_frames, "several pages"),
+        ("a.tif", marked(-9999, tiffinfo={42113: "-9999"}), "missing"),
+        ("a.tif", marked(np.finfo(np.float32).min), "missing"),
+    ],
+)
+def test_a_file_that_pillow_cannot_give_whole_is_refused_by_name(tmp_path, name, write, cause):
+    write(tmp_path / name)
+    with pytest.raises(el.InputError, match=f"{name}.*{cause}"):
+        files.ImageFormat((4, 4), 3, (0, 1)).read(tmp_path / name)
+
+
+def test_a_cameras_photo_is_decoded_once_and_forgotten_with_its_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "cache")
+    save(noise(3, 64), tmp_path, "aaa")
+    paths, form = list(images_under(tmp_path)), files.ImageFormat((8, 8), 1)
+    first = read_images(tmp_path, paths, form)
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "opened", None)
+        np.testing.assert_array_equal(read_images(tmp_path, paths[::-1], form), first[::-1])
+    Image.fromarray(255 - noise(1, 64)[0]).save(paths[0])
+    np.testing.assert_array_equal(read_images(tmp_path, paths[:2], form), [form.read(path) for path in paths[:2]])
+    assert len(read_cache(next(tmp_path.glob("cache/photos/*")))) == 2
+
+
+def test_what_is_left_out_is_named(tmp_path, capsys):
+    lay_out(tmp_path, [f"{split}/{name}" for split in ("train", "dev", "test") for name in "ab"])
+    for name in "train/a/download", "train/loose.png", "train/a/.hidden":
+        shutil.copy(tmp_path / "train/a/0.png", tmp_path / name)
+    Loader.of(str(tmp_path))(Path())
+    assert capsys.readouterr().err.endswith(": dev/, train/a/download, train/loose.png.\n")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "image,label\n{n}.png,{c}",
+        "label;id\n{c};{n}",
+        "path,width,Class\ntrain_images\\{c}\\{n}.png,8,{c}",
+        "{n}.png,{c}",
+    ],
+)
+def test_a_table_names_the_files_and_their_labels(tmp_path, table):
+    images, labels, (*header, row) = noise(20), np.arange(20) % 2, table.split("\n")
+    save(images, tmp_path / "train_images", labels)
+    save(255 - images, tmp_path / "test_images", labels)  # other photos, under the same names
+    lines = [row.format(n=n, c=label) for n, label in enumerate(labels)]
+    (tmp_path / "train.csv").write_text("\n".join(header + lines))
+    listed, filed = (Loader.of(str(tmp_path / name))(Path()) for name in ("train.csv", "train_images"))
+    assert (listed.checksum, listed.classes) == (filed.checksum, ["0", "1"])
+
+
+@pytest.mark.parametrize(
+    ("more", "column", "message"),
+    [
+        ("", None, "--label-column"),
+        ("9.png,cat,old", "kind", "line 4.*'9.png' is not among"),
+        ("2.png,,old", "kind", "line 4.*exactly one label"),
+        ("0.png,dog,old", "kind", "line 4.*exactly one label"),
+    ],
+)
+def test_a_faulty_table_is_named(tmp_path, more, column, message):
+    save(noise(3), tmp_path, "aaa")
+    (tmp_path / "t.csv").write_text(f"file,kind,age\n0.png,cat,old\n1.png,dog,young\n{more}")
+    with pytest.raises(el.InputError, match=message):
+        Loader.of(str(tmp_path / "t.csv"), label_column=column)(Path())
 
 
 def test_an_image_with_missing_values_is_named(tmp_path):

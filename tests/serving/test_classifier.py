@@ -3,13 +3,15 @@
 import json
 import re
 import shutil
+from base64 import b64decode
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 from scipy.special import softmax
 from scipy.stats import binomtest
 
@@ -108,6 +110,56 @@ def test_ids_are_short_unless_they_would_collide(road):
     shutil.copy(first, "photos/nought")
     road(f"predict mine {first} photos/nought --out out.csv.gz")
     assert probabilities("out.csv.gz").index[0] == first.as_posix()
+
+
+def test_class_folders_give_the_accuracy_and_the_confusions(road):
+    shutil.copytree("photos/one", "new/nought")  # all wrongly filed
+    shutil.copytree("photos/twö", "new/twö")
+    shutil.copytree("photos/nought", "new/unsorted")
+    said, table = road("predict mine new --out out.csv"), pd.read_csv("out.csv")
+    label = table["id"].str.split("/").str[0]
+    right, labelled = (label == table["prediction"]).sum(), (label != "unsorted").sum()
+    low, high = binomtest(right, labelled).proportion_ci(method="wilson")
+    assert f"On {labelled} images in class folders" in said
+    assert f"{right / labelled:.3f} (95% interval {low:.3f} to {high:.3f})" in said
+    assert f"confused: nought taken for one ({((label == 'nought') & (table['prediction'] == 'one')).sum()})" in said
+    assert "accuracy" not in road("predict mine new/twö --out out.csv")
+
+
+@pytest.mark.parametrize("spelled", [lambda p: p.name, lambda p: p.stem, lambda p: f"photos\\one\\{p.name}"])
+def test_a_sample_submission_names_the_photos(road, spelled):
+    paths = sorted(Path("photos/one").iterdir(), reverse=True)[:12]
+    sample = pd.DataFrame({"image": list(map(spelled, paths))} | dict.fromkeys(reversed(CLASSES), 0.3))
+    sample.to_csv("sample.csv", sep=";", index=False)
+    road("predict mine photos --like sample.csv --out out.csv")
+    written = pd.read_csv("out.csv", sep=";", dtype={"image": str})
+    assert list(written) == list(sample) and list(written["image"]) == list(sample["image"])
+    expected = classifier.ImageClassifier("mine").predict(paths).filter(regex="^p_")
+    np.testing.assert_allclose(written[CLASSES], expected, atol=1e-4)
+    paths[3].unlink()
+    assert paths[3].stem in road("predict mine photos --like sample.csv --out other.csv", status=2)
+
+
+def test_the_manuals_python_predicts_and_gives_the_module(road):
+    shutil.copytree("photos/one", "new_photos")
+    [lines] = re.findall(r"(?s)```python\n(from ensemblelab import ImageClassifier.*?)```", MANUAL)
+    exec(lines, names := {})
+    road("predict mine new_photos --out out.csv")
+    np.testing.assert_allclose(names["table"].filter(regex="^p_"), probabilities(), atol=1e-6)
+    pixels = names["classifier"].format.read(Path("new_photos", names["table"]["id"][0]))
+    first = names["module"](torch.tensor(pixels).permute(2, 0, 1)[None] / 255)
+    np.testing.assert_allclose(first.detach(), probabilities()[:1], atol=1e-4)
+
+
+def test_the_report_shows_the_suspect_photos_upright(road):
+    road("compare mine --report report.html --examples examples.csv")
+    shown = re.findall(r"data:image/jpeg;base64,([^\"]+)", Path("report.html").read_text("utf-8"))
+    assert len(shown) == 20
+    for name, text in zip(pd.read_csv("examples.csv")["id"], shown, strict=False):
+        photo, small = ImageOps.exif_transpose(Image.open(Path("photos", name))), Image.open(BytesIO(b64decode(text)))
+        assert max(small.size) == 160 and small.width / small.height == pytest.approx(photo.width / photo.height, 0.1)
+        if photo.mode == "RGB":
+            assert np.abs(1.0 * np.asarray(small) - np.asarray(photo.resize(small.size))).mean() < 10
 
 
 def test_an_unreadable_image_is_named_before_any_network_runs(road, monkeypatch):

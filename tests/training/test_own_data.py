@@ -16,9 +16,10 @@ import ensemblelab as el
 from ensemblelab.core import networks
 from ensemblelab.core.data import Dataset, DeviceData, as_input, cifar10, epoch_plan, sample_weights, standard_splits
 from ensemblelab.core.profiles import PROFILES
+from ensemblelab.core.recipes import Architecture
 from ensemblelab.core.step import Speed, Stepper
 from ensemblelab.images.datasets import DEBIAN_FASHION, Loader
-from ensemblelab.models.custom import Custom
+from ensemblelab.models.custom import Custom, custom_network
 from ensemblelab.models.weights import load_network
 from ensemblelab.training.recipe_file import read_recipe_file
 from ensemblelab.training.run_choice import adapted, runs_for, runs_from_file
@@ -212,6 +213,12 @@ def test_a_device_gives_each_split_as_the_data_set_does():
     device = DeviceData(data, torch.device("cpu"))
     for split in data.splits:
         np.testing.assert_array_equal(device.split(split), data.images_of(split))
+
+
+def test_one_of_timms_transformers_is_fitted_to_the_images():
+    pytest.importorskip("timm")
+    network = custom_network(Architecture("custom", factory="timm.models.vision_transformer:test_vit"), 1, 5, (32, 32))
+    assert network(torch.zeros(3, 1, 32, 32)).shape == (3, 5)
 
 
 def test_an_edited_network_is_another_recipe(tmp_path):
