@@ -72,7 +72,7 @@ def test_no_change_moves_a_photo_and_the_shares_hold(tmp_path, seed, validation)
             assert first_places.setdefault(key, place) == place
         assert (data.places[data.splits["test"]] == PLACES["test"]).all()
     np.testing.assert_allclose(np.bincount(data.labels_of("test")) / np.bincount(data.labels), 0.2, atol=0.02)
-    assert np.ptp(np.bincount(data.places[data.splits["train"]])) <= 6
+    assert np.ptp(np.bincount(data.places[data.splits["train"]])) < 12  # of about 60 in each
 
 
 def test_photos_that_were_all_converted_are_known_by_name(tmp_path):

@@ -140,7 +140,7 @@ def test_a_releases_library_keeps_its_split_its_backbones_and_then_its_test_phot
     recipe = Recipe("tiny", pretrained_backbone("local-dir:net", 32), splits=("validation", "test"))
     monkeypatch.setitem(run_choice.PROFILES, "pretrained", lambda: [recipe])
     released = pd.read_csv("released.csv", index_col="id")
-    table = ImageClassifier("mine", el.Ensemble.fit("mine", method="average-logits")).predict("photos")
+    table = ImageClassifier("mine", "released.json").predict("photos")
     np.testing.assert_allclose(table["p_a"], released["p_a"][table["id"]], atol=1e-4)
     before, command = held_out(), "train --dataset photos --out mine --device cpu"
     assert "loading" not in cli(command)
