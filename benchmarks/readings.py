@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from ensemblelab import InputError, Options
-from ensemblelab.tool.readers.inputs import read_problem
+from ensemblelab.tool.readers.infer.layout import read_validation
 
 Case = Callable[[np.random.Generator, float], tuple[Any, Any]]
 SKILLS = {"noise": 0.0, "weak": 0.3}  # the lead of the true class, in standard deviations: an AUC of 0.50 or 0.58
@@ -95,7 +95,7 @@ def questions(case: Case, skill: float, seeds: int) -> int:
     for seed in range(seeds):
         scores, labels = case(np.random.default_rng(seed), skill)
         try:
-            read_problem({"member": scores}, labels, Options())
+            read_validation({"member": scores}, labels, Options())
         except InputError:
             asked += 1
     return asked

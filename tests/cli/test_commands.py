@@ -77,7 +77,7 @@ def test_a_failed_command_names_the_cause_and_keeps_the_old_output(cli, pets):
     pets[1].rename(columns={"dog": "fox"}).to_csv("fox.csv", index=False)
     stored = Path("e.json").read_text()
     Path("cut.json").write_text(stored[:50])
-    Path("new.json").write_text(stored.replace('"version": 4', '"version": 5'))
+    Path("new.json").write_text(stored.replace('"version": 5', '"version": 6'))
     Path("short.json").write_text(json.dumps(json.loads(stored) | {"weights": [1]}))
     for arguments, cause in {
         "e.json a.csv": r"\bb\b",
@@ -85,7 +85,7 @@ def test_a_failed_command_names_the_cause_and_keeps_the_old_output(cli, pets):
         "e.json a.csv b=fox.csv": r"fox\.csv.*fox",
         "e.json a.csv b=absent.csv": "absent.csv",
         "cut.json a.csv b.csv": "cut.json",
-        "new.json a.csv b.csv": "version 5",
+        "new.json a.csv b.csv": "version 6",
         "short.json a.csv b.csv": "weights",
     }.items():
         assert re.search(cause, cli(f"predict {arguments} --out p.csv", status=2))

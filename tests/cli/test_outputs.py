@@ -82,7 +82,7 @@ def test_one_column_gets_what_the_metric_scores(cli, flags, placeholder, column)
         ({"version": 2, "metric": "f1", "rule": {"offsets": [0]}}, "offsets"),
         ({"version": 2, "metric": "qwk", "rule": {"cuts": [1, 0], "levels": [0, 1, 2]}}, "cuts"),
         ({"version": 2, "metric": None, "subset": [0, 5]}, "subset"),
-        ({"version": 5}, "version 5"),
+        ({"version": 6}, "version 6"),
     ],
 )
 def test_an_impossible_ensemble_is_refused_by_its_field(cli, pets, change, field):

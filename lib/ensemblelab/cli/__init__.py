@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from ensemblelab import __version__
 from ensemblelab.cli import classify, combine, paper
 from ensemblelab.cli.console import for_terminal, print_any_text, say, silence
 from ensemblelab.cli.file_flags import as_flags
@@ -16,11 +17,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="ensemblelab", description="Combine models, and reproduce a study of ensembles."
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     combine.add_commands(commands)
     paper.add_commands(commands)
     classify.add_commands(commands)
     typed = list(sys.argv[1:] if arguments is None else arguments)
+    if not typed:
+        parser.print_help(sys.stderr)
+        return 2
     options = parser.parse_args(typed, argparse.Namespace(typed=typed))
     try:
         with warnings.catch_warnings():

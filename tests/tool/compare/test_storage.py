@@ -19,7 +19,7 @@ STORED = sorted(Path(__file__).with_name("stored").glob("*/version-*.json"))
 def test_an_old_ensemble_predicts_as_it_did_and_again_when_saved_anew(path, tmp_path):
     expected = pd.read_csv(path.with_suffix(".csv"))
     Ensemble.load(path).save(tmp_path / "e.json")
-    assert json.loads((tmp_path / "e.json").read_text())["version"] == 4
+    assert json.loads((tmp_path / "e.json").read_text())["version"] == 5
     for file in path, tmp_path / "e.json":
         pd.testing.assert_frame_equal(Ensemble.load(file).predict(path.with_name("new")), expected, check_dtype=False)
 
@@ -30,7 +30,7 @@ def test_an_old_ensemble_predicts_as_it_did_and_again_when_saved_anew(path, tmp_
         ({"members": [{"name": "a", "kind": "logits", "colour": "red"}]}, "colour"),
         ({"ranges": [{"lowest": 0}]}, "ranges.0"),
         ({"positive": "fox"}, "positive"),
-        ({"layout": {"groups": "patients.csv"}}, "layout.groups"),
+        ({"tables": {"groups": "patients.csv"}}, "tables.groups"),
         ({"members": [{"name": "a", "kind": "labels", "hit_rate": 1.5}]}, "hit_rate"),
         ({"members": [{"name": "a", "kind": "logits", "order": ["fox"]}]}, "order"),
     ],

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 
 from ensemblelab import Options
 from ensemblelab.core.errors import Question
-from ensemblelab.tool.readers.inputs import read_problem
+from ensemblelab.tool.readers.infer.layout import read_validation
 
 RANDOM = np.random.default_rng(7)
 N = 120
@@ -37,7 +37,7 @@ def by_class(scores, prefix="p_", classes=None):
 
 
 def read(scores, labels=None, **options):
-    return read_problem(scores, labels, Options(**options))
+    return read_validation(scores, labels, Options(**options))
 
 
 def offered(function, *arguments, **options):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ensemblelab.tool.readers.association import Truth, standardised
+from ensemblelab.tool.readers.checks.association import Truth, standardised
 
 
 @pytest.mark.parametrize("classes", [2, 3, 20])

@@ -27,7 +27,7 @@ from saving import (
 from scipy.special import logit, softmax
 
 from ensemblelab import InputError, Options
-from ensemblelab.tool.readers.inputs import read_like
+from ensemblelab.tool.readers.read.reading import read as read_by
 
 pytestmark = pytest.mark.usefixtures("cli")
 FOLDS = SHUFFLE % 3
@@ -35,7 +35,7 @@ NAMINGS = ["{}_fold{}", "{}-Fold-{}_oof", "{}_f{}", "fold{1}_{0}", "{}/fold{}", 
 
 
 def new(fitted, scores, **options):
-    return read_like(fitted.schema, scores, Options(**options))
+    return read_by(scores, fitted.schema, Options(**options))
 
 
 @pytest.mark.parametrize("naming", NAMINGS)
@@ -100,11 +100,12 @@ def test_the_logits_of_two_folds_are_not_taken_for_two_classes():
     z = logit(CHANCE)
     problem = read({"a": z}, YES)
     close(new(problem, {"a": np.c_[-z, z] / 2}).output_of(0)[:, 1], CHANCE)
-    with pytest.raises(InputError, match="look like folds"):
-        new(problem, {"a": np.c_[z, 1.1 * z]})
+    as_classes, _, as_folds = offered(new, problem, {"a": np.c_[z, 1.1 * z]})
+    close(new(problem, {"a": np.c_[z, 2 * z]}, **as_classes).output_of(0)[:, 1], CHANCE)
+    close(new(problem, {"a": np.c_[0.9 * z, 1.1 * z]}, **as_folds).output_of(0)[:, 1], CHANCE)
 
 
-SHARES = np.array([0.8, 1.1, 1, 1.1])
+SHARES = np.array([0.98, 1.01, 1, 1.01])
 BY_FOLD = {
     "columns": lambda folds: {"a": folds},
     "rows": lambda folds: {"a": folds.T},
@@ -120,7 +121,7 @@ BY_FOLD = {
 @pytest.mark.parametrize(("scores", "labels"), [(GUESS, PRICE), (0.9 * CHANCE, YES)], ids=["numbers", "probabilities"])
 def test_a_column_for_each_fold_is_averaged(form, scores, labels):
     problem = read({"a": scores}, labels)
-    for count in [N] if form == "rows" else [1, 4, N]:
+    for count in [1, 4, 10, N][form == "rows" :]:  # the shape (4, 1) is asked about
         close(new(problem, BY_FOLD[form](scores[:count, None] * SHARES)).scores, problem.scores[:count])
 
 

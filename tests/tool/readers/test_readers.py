@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 from scipy.special import expit, softmax
 
 from ensemblelab import InputError, Options
-from ensemblelab.tool.readers.inputs import read_problem
+from ensemblelab.tool.readers.infer.layout import read_validation
 from synthetic import PETS, library, pet_tables
 
 A, B, LABELS = pet_tables()
@@ -26,7 +26,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def read(*files, labels="y.csv", **options):
-    return read_problem(list(files), labels, Options(**options))
+    return read_validation(list(files), labels, Options(**options))
 
 
 def saved(content, name="a.csv"):
@@ -154,8 +154,8 @@ LINES = CLEAN.splitlines()
 REFUSED = {
     "empty": ("\n", "a.csv is empty"),
     "header only": (LINES[0], "no rows"),
-    "a stray byte": (f"Résultats\n{CLEAN}".encode() + b"\xff", "line 63: the encoding"),
-    "cyrillic": (f"Результаты\n{CLEAN}".encode("cp1251"), "line 1: the encoding"),
+    "a stray byte": (f"Résultats\n{CLEAN}".encode() + b"\xff", "not text in UTF-8"),
+    "cyrillic": (f"Результаты\n{CLEAN}".encode("cp1251"), "not text in UTF-8"),
     "binary": (bytes(range(256)), "a.csv is not text"),
     "repeated id": (CLEAN + "img002,0.2,0.3,0.5", r"line 62 .*'img002' repeats line 4"),
     "missing id": ("\n".join(LINES[:-1]), "lacks the ids img059"),

@@ -21,7 +21,7 @@ from ensemblelab.tool.compare.new_scores import ScoreRange, check_new_scores, sc
 from ensemblelab.tool.compare.output import Output
 from ensemblelab.tool.compare.per_example import member_spread
 from ensemblelab.tool.compare.recommendation import Contest
-from ensemblelab.tool.compare.request import PerRow, Request, prepare, with_positive
+from ensemblelab.tool.compare.request import PerRow, Request, prepare
 from ensemblelab.tool.compare.storage import document_text, read_document
 from ensemblelab.tool.compare.submission import prediction_table, read_sample
 from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD, Method, MethodChoice, custom_method, find_method
@@ -30,9 +30,10 @@ from ensemblelab.tool.methods.thresholds import Rule, restore_rule
 from ensemblelab.tool.methods.wrappers import OnSubset
 from ensemblelab.tool.metrics.choice import MetricChoice
 from ensemblelab.tool.metrics.definitions import Metric, Takes
-from ensemblelab.tool.readers.inputs import read_like
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.scores.problem import Problem, Schema, library_in, library_problem
+from ensemblelab.tool.readers.read.reading import read
+from ensemblelab.tool.scores.layout import Layout
+from ensemblelab.tool.scores.problem import Problem, library_in, library_problem
 from ensemblelab.tool.scores.task import Task
 
 RECOMMENDED = "recommended"
@@ -69,7 +70,7 @@ class Ensemble:
     Attributes
     ----------
     method : str
-    schema : Schema
+    schema : Layout
     model : estimator
     rule : optional
         Turns probabilities into the decisions that the metric scores best.
@@ -87,7 +88,7 @@ class Ensemble:
     """
 
     method: str
-    schema: Schema
+    schema: Layout
     model: Any
     rule: Rule | None = None
     metric: str | None = None
@@ -133,47 +134,22 @@ class Ensemble:
 
         Other parameters are those of `compare`. `methods`, `folds`, `time` and `seed` serve only "recommended".
         """
-        request = prepare(
-            scores,
-            labels,
-            options_for(method, options),
-            names=names,
-            metric=metric,
-            greater_is_better=greater_is_better,
-            max_members=max_members,
-            costs=costs,
-            budget=budget,
-            trust=trust,
-            task=task,
-            kind=kind,
-            classes=classes,
-            positive=positive,
-            folds=folds,
-            groups=groups,
-            weights=sample_weight,
-            time=time,
-        )
-        return cls.of_request(request, method, methods, folds, seed, progress)
+        options = options_for(method, options)
+        return cls.of_request(prepare(**locals()), method)
 
     @classmethod
-    def of_request(
-        cls,
-        request: Request,
-        method: Any,
-        methods: MethodChoice = None,
-        folds: Any = None,
-        seed: int = 0,
-        progress: bool = False,
-    ) -> "Ensemble":
+    def of_request(cls, request: Request, method: Any, *old: Any, progress: bool = False) -> "Ensemble":
         """Fit a method or the recommendation to scores that have been read, unless a guard has a question."""
+        if old:
+            request = replace(request, methods=old[0], seed=old[2], progress=progress)
         if request.question:
             raise InputError(request.question)
         warn_of(request.warnings, stacklevel=4)
         problem, metric, budget = request.problem, request.metric, request.budget
         with one_blas_thread():
             if method == RECOMMENDED:
-                validation = CrossValidation(problem, metric, budget, folds, seed, details=False)
-                winner = Contest(validation, methods, progress).winner
+                validation = CrossValidation(problem, metric, budget, request.folds, request.seed, details=False)
+                winner = Contest(validation, request.methods, request.progress).winner
                 ensemble = cls.of_fit(problem, winner.name, winner.fit, winner.method.custom)
                 warn_of(winner.warnings, stacklevel=4)
             else:
@@ -234,7 +210,7 @@ class Ensemble:
         return f"<p>{html.escape(heading)}</p>{table.to_html()}<p>{html.escape(self.cost)}</p>"
 
     def save(self, path: str | Path, *, replace: bool = False) -> None:
-        """Write ensemble.json. An untouched earlier result is replaced, but any other file only if `replace` is true."""
+        """Write ensemble.json. An untouched earlier result is replaced, but any other file only with `replace`."""
         if self.custom:
             raise InputError(
                 f"{self.method} is your own estimator, which ensemble.json cannot hold. Use joblib.dump, and load it "
@@ -252,7 +228,7 @@ class Ensemble:
     def load(cls, path: str | Path) -> "Ensemble":
         """Read ensemble.json, of any version."""
         document = read_document(Path(path))
-        schema = document.to_schema()
+        schema = document.to_layout()
         try:
             model = find_method(schema.task, document.method).new()
             model = OnSubset(model, document.subset) if document.subset else model
@@ -268,7 +244,7 @@ class Ensemble:
         if library := library_in(scores):
             problem = library_problem(library, "test", self.schema)
         else:
-            problem = read_like(self.schema, scores, options, needed=self.needed.tolist())
+            problem = read(scores, self.schema, options, needed=self.needed.tolist())
         is_trusted = np.isin(self.schema.names, trusted_members(trust, self.schema.names))
         if self.ranges:
             check_new_scores(problem, self.ranges, np.flatnonzero(self.needed & ~is_trusted).tolist())
@@ -308,7 +284,7 @@ class Ensemble:
             A sample submission, whose columns, ids and order the result takes.
         options : Options
         positive : optional
-            The class that the sample's one column is about, if the fit was not told.
+            The class that one column, of the scores or the sample, is about, if the fit was not told.
         trust : sequence of str
             Members whose new scores are right, although they are grossly unlike those of the fit.
         spread : bool
@@ -316,10 +292,12 @@ class Ensemble:
         """
         if spread and like is not None:
             raise InputError("A submission has only its sample's columns. Pass --spread or --like, but not both.")
+        if positive is not None:
+            options = replace(options, positive=positive)
         problem = scores if isinstance(scores, Problem) else self.read(scores, options, trust=trust)
         prediction = predict_with(self.model, self.rule, problem.scores)
         if like is not None:
-            schema = with_positive(self.schema, options.positive if positive is None else positive)
+            schema = self.schema.with_positive(options.positive)
             sample = read_sample(like, problem.rows, options)
             return sample.filled(replace(problem, schema=schema), prediction, self.wants_decisions)
         table = prediction_table(self.schema, problem.rows, prediction)

@@ -1,6 +1,6 @@
 """The one step from the arguments of `compare` and `fit` to what they work on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,15 @@ from ensemblelab.core.library import ScoreLibrary
 from ensemblelab.core.validation import row_weights
 from ensemblelab.tool.compare.budgets import Budget, Costs, find_budget
 from ensemblelab.tool.compare.diagnostics import examined, find_leaks, input_warnings, leak_question, trusted_members
+from ensemblelab.tool.methods.catalogue import MethodChoice
 from ensemblelab.tool.metrics.choice import MetricChoice, find_metric
 from ensemblelab.tool.metrics.definitions import Metric
-from ensemblelab.tool.readers.inputs import read_like, read_problem
+from ensemblelab.tool.readers.infer.layout import read_validation
 from ensemblelab.tool.readers.options import ALL, Options
-from ensemblelab.tool.readers.row_metadata import per_row
-from ensemblelab.tool.scores.problem import Problem, Schema, library_in, library_problem
+from ensemblelab.tool.readers.read.reading import read
+from ensemblelab.tool.readers.tables.row_values import row_values
+from ensemblelab.tool.scores.layout import Layout
+from ensemblelab.tool.scores.problem import Problem, library_in, library_problem
 
 PerRow = str | Path | ArrayLike | None  # a column, a file, or a value for each row
 
@@ -35,6 +38,11 @@ class Request:
     suspects: Sequence[str] = ()  # members that may have leaked, and that the budget would buy
     warnings: Sequence[str] = ()
     trusted: Sequence[str] = ()  # members that no guard asks about
+    # The rest says how a recommendation is made.
+    folds: Any = None
+    methods: MethodChoice = None
+    seed: int = 0
+    progress: bool = False
 
     @property
     def question(self) -> str:
@@ -54,11 +62,18 @@ def prepare(
     costs: Costs | None = None,
     budget: float | None = None,
     trust: Sequence[str] = (),
+    methods: MethodChoice = None,
+    seed: int = 0,
+    progress: bool = False,
     **stated: Any,
 ) -> Request:
-    """Read and check the arguments, which are those of `compare`. `stated` are those that `with_arguments` takes."""
-    options, library = with_arguments(options, **stated), library_in(scores)
-    problem = with_scaled_weights(read_validation(library or scores, labels, options, names))
+    """Read and check the arguments, which are those of `compare`. Any that are not about the fit are passed over."""
+    folds = options.folds if stated.get("folds") is None else stated["folds"]
+    options, library = with_arguments(options, **stated | {"folds": folds}), library_in(scores)
+    if library and (labels is not None or names or options.beside):
+        raise InputError("A score library has its own labels and names, and no other columns.")
+    problem = read_library(library, options) if library else read_validation(scores, labels, options, names)
+    problem = with_scaled_weights(problem)
     schema = problem.schema
     goal = find_metric(schema.task, metric, greater_is_better, schema.classes, problem.labels)
 
@@ -71,7 +86,8 @@ def prepare(
     warnings = [*problem.notes, *input_warnings(problem, *sample)]
     if leaked:
         warnings.append(leak_question(leaked))
-    return Request(problem, goal, limits, goal if metric else None, options, library, suspects, warnings, trusted)
+    request = Request(problem, goal, limits, goal if metric else None, options, library, suspects, warnings, trusted)
+    return replace(request, folds=folds, methods=methods, seed=abs(seed), progress=progress)
 
 
 def is_per_row(folds: Any) -> bool:
@@ -81,48 +97,37 @@ def is_per_row(folds: Any) -> bool:
     return isinstance(folds, str | Path) or getattr(folds, "ndim", 0) > 0
 
 
-def with_arguments(
-    options: Options, *, kind: str | Mapping[str, str] | None = None, folds: Any = None, **fields: Any
-) -> Options:
-    """Add to the options whatever was given as an argument. `fields` are named as in `Options`."""
-    fields["kinds"] = {ALL: kind} if isinstance(kind, str) else kind
+def with_arguments(options: Options, *, kind: Any = None, folds: Any = None, **arguments: Any) -> Options:
+    """Add to the options whatever was given as an argument."""
+    arguments.setdefault("weights", arguments.get("sample_weight"))
+    arguments["kinds"] = {ALL: kind} if isinstance(kind, str) else kind
     if folds is not None:
-        fields["fold_column"] = False
+        options = replace(options, fold_column=False, folds=None)
     if is_per_row(folds):
-        fields["folds"] = folds
-    given = {key: value for key, value in fields.items() if value is not None}
-    paths: dict[str, Any] = {key: str(value) for key, value in given.items() if isinstance(value, Path)}
-    return replace(options, **(given | paths))
+        arguments["folds"] = folds
+    for name, value in arguments.items():
+        if value is not None and name in vars(options):
+            options = replace(options, **{name: str(value) if isinstance(value, Path) else value})  # type: ignore[arg-type]
+    return options
 
 
-def read_validation(scores: Any, labels: Any, options: Options, names: Sequence[str] | None = None) -> Problem:
-    if not isinstance(scores, ScoreLibrary):
-        return read_problem(scores, labels, options, names)
-    if labels is not None or names or options.beside:
-        raise InputError("A score library has its own labels and names, and no other columns.")
-    problem = library_problem(scores, "validation")
-    given: dict[str, Any] = {
-        key: per_row(key, value, [], problem.rows, options) for key, value in options.per_row.items()
-    }
-    schema = with_positive(problem.schema, options.positive)
-    if options.classes is not None and list(map(str, options.classes)) == schema.classes.names:
-        schema = replace(schema, classes=replace(schema.classes, ranked=True))
-    return replace(problem, schema=schema, **given)
+def read_library(library: ScoreLibrary, options: Options) -> Problem:
+    problem = library_problem(library, "validation")
+    layout = problem.schema.with_positive(options.positive)
+    if options.classes is not None and list(map(str, options.classes)) == layout.classes.names:
+        layout = replace(layout, classes=replace(layout.classes, ranked=True))
+    return replace(problem, schema=layout, **row_values([], problem.rows, options))
 
 
-def read_test(schema: Schema, scores: Any, labels: Any, options: Options, groups: PerRow, weights: PerRow) -> Problem:
+def read_test(layout: Layout, scores: Any, labels: Any, options: Options, groups: PerRow, weights: PerRow) -> Problem:
     """Read the test scores. Columns that gave the validation rows' groups, weights or times do so here too."""
     columns = {key: name for key, name in options.per_row.items() if isinstance(name, str) and not Path(name).is_file()}
     options = replace(options, groups=columns.get("groups"), weights=columns.get("weights"), time=columns.get("time"))
-    options = with_arguments(options, groups=groups, weights=weights)
-    return with_scaled_weights(read_like(schema, scores, options, labels))
+    options = replace(options, kinds={}, order={}, member_axis=None)  # the layout holds them now
+    return with_scaled_weights(read(scores, layout, with_arguments(options, groups=groups, weights=weights), labels))
 
 
 def with_scaled_weights(problem: Problem) -> Problem:
     if problem.weights is None:
         return problem
     return replace(problem, weights=row_weights(problem.weights, len(problem.labels)))
-
-
-def with_positive(schema: Schema, name: object) -> Schema:
-    return replace(schema, classes=schema.classes.with_positive(name))

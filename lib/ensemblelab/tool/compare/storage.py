@@ -9,31 +9,20 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationErr
 
 from ensemblelab.core.errors import InputError
 from ensemblelab.tool.compare.new_scores import ScoreRange
+from ensemblelab.tool.compare.old_layouts import OldLayout, upgraded
 from ensemblelab.tool.scores.classes import Classes
 from ensemblelab.tool.scores.kinds import KINDS
-from ensemblelab.tool.scores.problem import MemberSchema, Schema
+from ensemblelab.tool.scores.layout import Layout, MemberLayout, TableLayout
 from ensemblelab.tool.scores.task import task_named
 
-FORMAT, VERSION = "ensemblelab-ensemble", 4
+FORMAT, VERSION = "ensemblelab-ensemble", 5
 EXACT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
-# These two are stored field by field, as they are. A new field needs a default, which older files then get.
-with_config(EXACT)(MemberSchema)
+# These are stored field by field, as they are. A new field needs a default, which older files then get.
+with_config(EXACT)(MemberLayout)
+with_config(EXACT)(TableLayout)
+with_config(EXACT)(OldLayout)
 with_config(EXACT)(ScoreRange)
-
-
-class Layout(BaseModel):
-    """How the files were laid out, as fields of `Options`."""
-
-    model_config = EXACT
-
-    columns: Literal["classes", "members"] | None = None
-    member_axis: Literal[0, 1] | None = None
-    header: bool | None = None
-    decimal: Literal[".", ","] | None = None
-    id_column: str | None = None
-    label_columns: list[str] = []
-    ignore: list[str] = []
 
 
 class Document(BaseModel):
@@ -42,12 +31,12 @@ class Document(BaseModel):
     model_config = ConfigDict(strict=True, extra="allow")
 
     format: Literal["ensemblelab-ensemble"]
-    version: Literal[1, 2, 3, 4]
+    version: Literal[1, 2, 3, 4, 5]
     task: Literal["classification", "multilabel", "regression"]
     method: str
     classes: list[str]
     classes_ordered: bool
-    members: list[MemberSchema] = Field(min_length=1)
+    members: list[MemberLayout] = Field(min_length=1)
     labels: list[dict[str, Any]] | None = None
     metric: str | None = None
     output: Literal["decision", "value"] | None = None
@@ -57,7 +46,8 @@ class Document(BaseModel):
     classes_are_text: bool = False
     classes_ranked: bool = False
     positive: str | None = None
-    layout: Layout = Layout()
+    layout: OldLayout = OldLayout()  # of versions 3 and 4
+    tables: TableLayout = TableLayout()
     ranges: list[ScoreRange] = []
 
     @model_validator(mode="after")
@@ -88,25 +78,26 @@ class Document(BaseModel):
             raise ValueError(broken[0])
         return self
 
-    def to_schema(self) -> Schema:
+    def to_layout(self) -> Layout:
         classes = Classes(self.classes, self.classes_ordered, self.positive, self.classes_ranked, self.classes_are_text)
-        return Schema(task_named(self.task), classes, self.members, self.layout.model_dump(exclude_defaults=True))
+        layout = Layout(task_named(self.task), classes, self.members, self.tables)
+        return layout if self.version == VERSION else upgraded(layout, self.layout, self.version)
 
 
-def document_text(method: str, metric: str | None, schema: Schema, fitted: dict[str, Any]) -> str:
+def document_text(method: str, metric: str | None, layout: Layout, fitted: dict[str, Any]) -> str:
     document = {
         "format": FORMAT,
         "version": VERSION,
         "metric": metric,
         "method": method,
-        "task": schema.task,
-        "classes": schema.classes.names,
-        "classes_ordered": schema.classes.ordered,
-        "classes_ranked": schema.classes.ranked,
-        "classes_are_text": schema.classes.text,
-        "positive": schema.classes.positive,
-        "members": schema.members,
-        "layout": schema.layout,
+        "task": layout.task,
+        "classes": layout.classes.names,
+        "classes_ordered": layout.classes.ordered,
+        "classes_ranked": layout.classes.ranked,
+        "classes_are_text": layout.classes.text,
+        "positive": layout.classes.positive,
+        "members": layout.members,
+        "tables": layout.tables,
     }
     return json.dumps(document | fitted, indent=2, ensure_ascii=False, allow_nan=False, default=asdict) + "\n"
 

@@ -1,8 +1,7 @@
 """Predictions as a table: in our own shape, or in that of a sample submission."""
 
 import re
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,14 @@ from ensemblelab.core.arrays import Array
 from ensemblelab.core.combiners import REJECTED
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.tool.methods.fitting import Prediction
-from ensemblelab.tool.readers.joins import sample_order
+from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import LABEL_NAMES, PREDICTION_NAMES
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.readers.rows import find_rows
-from ensemblelab.tool.readers.sheet import Sheet, from_frame
-from ensemblelab.tool.readers.targets import load_table
+from ensemblelab.tool.readers.read.sample import sample_order, sample_rows
 from ensemblelab.tool.scores.classes import Classes, without_class
-from ensemblelab.tool.scores.problem import Problem, Rows, Schema
+from ensemblelab.tool.scores.layout import Layout
+from ensemblelab.tool.scores.problem import Problem
+from ensemblelab.tool.scores.rows import Rows
 
 # A submission must spell ids and classes exactly, so it gets no apostrophes. What could really run is refused instead.
 RUNNABLE = re.compile(r"\s*(=|[-+@].*[(|])", re.DOTALL)
@@ -32,24 +31,22 @@ def winners(labels: Array, prediction: Prediction) -> Array:
     return np.where(chosen == REJECTED, np.array(None), labels[chosen]) if REJECTED in chosen else labels[chosen]
 
 
-def predicted_columns(schema: Schema, prediction: Prediction) -> dict[str, Array]:
-    (values, decisions), names = prediction, schema.classes.names
-    if schema.task.numeric:
+def predicted_columns(layout: Layout, prediction: Prediction) -> dict[str, Array]:
+    (values, decisions), names = prediction, layout.classes.names
+    if layout.task.numeric:
         return {"prediction": values} if decisions is None else {"prediction": decisions, "value": values}
     columns = {f"p_{name}": values[:, n] for n, name in enumerate(names)}
-    if schema.task.exclusive:
-        return {"prediction": winners(schema.classes.labels, prediction)} | columns
+    if layout.task.exclusive:
+        return {"prediction": winners(layout.classes.labels, prediction)} | columns
     if decisions is not None:
         columns |= {f"prediction_{name}": decisions[:, n] for n, name in enumerate(names)}
     return columns
 
 
-def prediction_table(schema: Schema, rows: Rows, prediction: Prediction) -> pd.DataFrame:
+def prediction_table(layout: Layout, rows: Rows, prediction: Prediction) -> pd.DataFrame:
     """Make what `predict` writes without a sample: the ids, then the task's own columns."""
-    columns = predicted_columns(schema, prediction)
-    id_name = rows.id_name if rows.id_name and rows.id_name not in columns else "id"
-    ids = rows.index.to_numpy() if rows.given_ids is None else rows.given_ids
-    return with_index(pd.DataFrame({id_name: ids} | columns), rows.frame_index)
+    columns = predicted_columns(layout, prediction)
+    return with_index(pd.DataFrame(rows.identity(columns) | columns), rows.frame_index)
 
 
 def with_index(table: pd.DataFrame, index: pd.Index | None) -> pd.DataFrame:
@@ -75,35 +72,35 @@ class SampleSubmission:
 
     sheet: Sheet
     rows: Rows
-    open_columns: list[int]  # all but the id
+    open_columns: list[int]  # all but those that identify a row
     join: str | None = None  # as the user stated it
 
     @property
     def dialect(self) -> dict[str, Any]:
         """The arguments with which `write_csv` writes a table as the sample is written."""
         separator = self.sheet.separator if self.sheet.separator in ",;\t|" else " "
-        return {"formula": RUNNABLE, "sep": separator, "header": bool(self.sheet.header)}
+        return {"formula": RUNNABLE, "sep": separator, "header": bool(self.sheet.titles)}
 
     def filled(self, problem: Problem, prediction: Prediction, decide: bool | None) -> pd.DataFrame:
         """Fill in the sample. `decide` says whether the metric scores decisions; if it is None, the sample tells."""
         values: Array
-        schema, (values, decisions) = problem.schema, prediction
-        if columns := self.class_columns(schema):
-            if decide and not schema.task.exclusive:  # 0 or 1 for each label
+        layout, (values, decisions) = problem.schema, prediction
+        if columns := self.class_columns(layout):
+            if decide and not layout.task.exclusive:  # 0 or 1 for each label
                 values = 1 * (values > 0.5) if decisions is None else decisions
             answers = dict(zip(columns, values.T, strict=True))
         else:
-            column = self.target_column(schema)
-            answers = {column: self.one_answer(column, schema, prediction, decide)}
+            column = self.target_column(layout)
+            answers = {column: self.one_answer(column, layout, prediction, decide)}
         order, table = sample_order(problem, self.rows, self.join), self.sheet.frame.reset_index(drop=True)
         for column, answer in answers.items():
             table[column] = answer[order]
         return with_index(table.rename(columns=self.sheet.titles), self.rows.frame_index)
 
-    def class_columns(self, schema: Schema) -> list[int]:
+    def class_columns(self, layout: Layout) -> list[int]:
         """Find the column for each class or label, if the sample has one for each."""
-        classes, titles = schema.classes, self.sheet.titles
-        if schema.task.numeric:
+        classes, titles = layout.classes, self.sheet.titles
+        if layout.task.numeric:
             return []
         keys = [classes.key(name) for name in classes.names]
         columns = [c for c in self.open_columns if c in titles and without_class(titles[c], keys) is not None]
@@ -111,7 +108,7 @@ class SampleSubmission:
             columns = self.open_columns
             # Two columns may also be a key or a feature, and then the target.
             has_one_target = any(map(self.sheet.is_text, columns)) or len(self.placeholders()) == 1
-            if schema.task.exclusive and (len(columns) != len(keys) or has_one_target):
+            if layout.task.exclusive and (len(columns) != len(keys) or has_one_target):
                 return []
         if len(columns) == len(keys) == 1:
             return columns
@@ -121,11 +118,11 @@ class SampleSubmission:
 
     def placeholders(self) -> list[int]:
         """Find the columns that have the same value in every row, as those that wait to be filled do."""
-        return [c for c in self.open_columns if self.sheet.frame[c].nunique(dropna=False) == 1]
+        return [c for c in self.open_columns if self.sheet.count(c) == 1]
 
-    def target_column(self, schema: Schema) -> int:
+    def target_column(self, layout: Layout) -> int:
         """Find the one column to fill: by the title that the fit's labels had, by a usual title, or by its values."""
-        as_in_fit = self.sheet.named(*schema.layout.get("label_columns", ()))
+        as_in_fit = self.sheet.named(*layout.tables.label_columns)
         usual = self.sheet.named(*LABEL_NAMES, *PREDICTION_NAMES)
         # A feature may be called y or class, and a column such as the year may be constant: so first try both signs.
         placeholders = self.placeholders()
@@ -133,13 +130,13 @@ class SampleSubmission:
             candidates = set(columns) & set(self.open_columns)
             if len(candidates) == 1:
                 return candidates.pop()
-        each = f", or one for each class ({listed(schema.classes.names)})" if schema.classes.names else ""
+        each = f", or one for each class ({listed(layout.classes.names)})" if layout.classes.names else ""
         has = listed(map(self.sheet.title, self.open_columns)) or "none"
         raise InputError(f"{self.sheet.origin} needs one column to fill{each}. Beside its ids, it has {has}.")
 
-    def one_answer(self, column: int, schema: Schema, prediction: Prediction, decide: bool | None) -> Array:
-        (values, decisions), classes = prediction, schema.classes
-        if schema.task.numeric:
+    def one_answer(self, column: int, layout: Layout, prediction: Prediction, decide: bool | None) -> Array:
+        (values, decisions), classes = prediction, layout.classes
+        if layout.task.numeric:
             return values if decisions is None else decisions
         if decide is None:
             decide = not self.sheet.is_fractional(column)
@@ -157,17 +154,9 @@ class SampleSubmission:
 def read_sample(like: Any, scored: Rows, options: Options) -> SampleSubmission:
     if isinstance(like, SampleSubmission):
         return like
-    own = Options(id_column=options.id_column)
-    sheet = from_frame(like, "like") if isinstance(like, pd.DataFrame) else load_table(Path(like), own, as_written=True)
-    rows, rest = find_rows(sheet, own, scored.id_name)
-    # A sample's first column is its id under any title, even if it has too few rows for the readers to see that.
-    first = sheet.frame.columns[0]
-    if rows.ids is None and len(rest) > 1 and sheet.frame[first].is_unique and not sheet.is_fractional(first):
-        rows, rest = replace(rows, ids=sheet.text(first), id_name=sheet.titles.get(first, "id")), rest[1:]
-    for _, ids in sheet.frame.drop(columns=rest).select_dtypes(exclude="number").items():
-        refuse_runnable(ids.to_numpy(), f"The ids of {sheet.origin}")
-    if isinstance(like, pd.DataFrame):
-        rows = replace(rows, frame_index=like.index)
-        if like.index.names == [None]:  # an index without a name is no column
-            sheet = sheet.without([0])
-    return SampleSubmission(sheet, rows, rest, options.join.get("like"))
+    sheet, rows, open_columns = sample_rows(like, scored, options)
+    for column in sheet.columns.keys() - open_columns:
+        refuse_runnable(sheet.columns[column], f"The ids of {sheet.origin}")
+    if isinstance(like, pd.DataFrame):  # an index without a name is no column
+        sheet = sheet.without(set(sheet.named("")).intersection(range(sheet.levels)))
+    return SampleSubmission(sheet, rows, open_columns, options.join.get("like"))

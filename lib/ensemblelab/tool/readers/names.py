@@ -3,12 +3,12 @@
 # ruff: noqa: SIM905  (as lists, these would take a line for each word)
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-from ensemblelab.tool.readers.options import ALL
+from ensemblelab.tool.scores.classes import affixes
 
 # Titles as `plain` spells them.
 ID_NAMES = (
@@ -34,6 +34,7 @@ PREDICTION_NAMES = (
 SCORE_WORDS = re.compile(
     r"p|y|hat|oof|pred(ict(ion|ed)?)?s?|response|prob(a|s|ability|abilities)?|logits?|scores?|conf(idence)?"
 )
+CONFIDENCE = re.compile("prob|score|conf", re.IGNORECASE)
 CLASS_KEYS = "classes", "classnames"
 SCORE_KEYS = {  # an archive's keys that name no model, the best first, with the kind that each states
     "": None,  # the one array of a .npy file
@@ -64,6 +65,7 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name.casefold())
 
 
+@lru_cache(4096)
 def is_id_like(title: str) -> bool:
     """Tell whether a title has the word id in it, as image_id, patientID and SK_ID_CURR do."""
     has_the_word = "id" in words(title) or bool(re.search(r"[a-z]I[dD]$", title))
@@ -81,10 +83,17 @@ def mentions_score(title: str) -> bool:
     return any(SCORE_WORDS.fullmatch(word.rstrip("0123456789")) for word in words(title))
 
 
+@lru_cache(4096)
 def is_label_or_score(title: str) -> bool:
     return plain(title) in LABEL_NAMES or mentions_score(title)
 
 
+def lists_classes(title: str) -> bool:
+    """Tell whether a title is that of a predicted class, as prediction and timm's index_0 and index_1 are."""
+    return bool(re.fullmatch(r"(index|label|class|top|pred)\d*", plain(title))) or plain(title) in PREDICTION_NAMES
+
+
+@lru_cache(4096)
 def without_fold(name: str) -> str:
     """Return what resnet_fold0, fold1-resnet and resnet_f2 share."""
     return FOLD_IN_NAME.sub("", name).lstrip("-_ ")
@@ -98,10 +107,12 @@ def without_split(name: str) -> str:
 
 def names_of_files(paths: Sequence[Path]) -> list[str]:
     """Name each file by its stem. Files of one stem take their folder too, or else whatever parts of theirs differ."""
-    stems, parts = [stem(path) for path in paths], [path.absolute().parts for path in paths]
+    parts = defaultdict(set)
+    for path in paths:
+        parts[stem(path)].add(path.absolute().parts)
     names = []
-    for own, own_parts in zip(stems, parts, strict=True):
-        namesakes = {other_parts for other, other_parts in zip(stems, parts, strict=True) if other == own}
+    for path in paths:
+        own, own_parts, namesakes = stem(path), path.absolute().parts, parts[stem(path)]
         if len(namesakes) == 1:
             names.append(own)
         elif len({other[-2] for other in namesakes}) == len(namesakes):
@@ -113,20 +124,36 @@ def names_of_files(paths: Sequence[Path]) -> list[str]:
     return names
 
 
-def stated_for(name: str, by_name: Mapping[str, Any]) -> Any:
-    """Return what an option of the form [NAME=]VALUE says of one file or member."""
-    return by_name.get(name, by_name.get(ALL))
-
-
 def stem(path: Path) -> str:
-    return re.sub(r"(\.[A-Za-z]+)?(\.gz)?$", "", path.name, count=1, flags=re.IGNORECASE) or path.name
+    return re.sub(r"(\.[A-Za-z]+)?(\.(gz|zip|bz2|xz|zst))?$", "", path.name, count=1, flags=re.IGNORECASE) or path.name
+
+
+@lru_cache(16)
+def by_stem(names: tuple[str, ...]) -> dict[str, list[int]]:
+    positions = defaultdict(list)
+    for position, name in enumerate(names):
+        positions[without_split(name)].append(position)
+    return dict(positions)
 
 
 def find_name(candidates: Sequence[str], names: Sequence[str]) -> int | None:
     """Return the position of the one name that a candidate spells, exactly or else but for words such as test."""
-    for key in str, without_split:
-        for candidate in filter(None, candidates):
-            matches = [position for position, name in enumerate(names) if key(name) == key(candidate)]
-            if len(matches) == 1:
-                return matches[0]
+    for candidate in candidates:
+        if candidate in names:
+            return names.index(candidate)
+    for candidate in filter(None, candidates):
+        # xgb_new_test is nearer to xgb_new_val than to xgb_val.
+        by_distance = defaultdict(list)
+        for position in by_stem(tuple(names)).get(without_split(candidate), ()):
+            by_distance[len(set(words(candidate)) ^ set(words(names[position])))].append(position)
+        nearest = by_distance[min(by_distance, default=0)]
+        if len(nearest) == 1:
+            return nearest[0]
     return None
+
+
+def shared_name(titles: Sequence[str]) -> str:
+    """Return a single column's title, or what several titles share: "rf" of rf_cat and rf_dog."""
+    if len(titles) == 1:
+        return titles[0]
+    return "".join(affixes(titles)).strip("_-. :")

@@ -1,14 +1,16 @@
 """What a user can state about files that could be read in several ways."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ensemblelab.core.errors import check_option
+from ensemblelab.core.errors import InputError, check_option, listed
+from ensemblelab.tool.scores.layout import MemberLayout, TableLayout
 
 ALL = "*"
 POLICIES = "ignore", "negative", "positive"
+COLUMN_CHOICES = {"each is a model": {"columns": "members"}, "each is a class": {"columns": "classes"}}
 CHOICES = {"columns": ("classes", "members"), "blank": POLICIES, "uncertain": POLICIES, "unpredicted": ("drop", "keep")}
 
 
@@ -27,13 +29,13 @@ class Options:
     columns : {"classes", "members"}, optional
         What a table's columns are.
     member_axis : {0, 1}, optional
-        Of a stacked array.
+        Of an array that stacks members, or the folds of one member.
     header : bool, optional
     decimal : {".", ","}, optional
     id_column : str, optional
     label_columns : sequence of str
     folds, groups, weights, time : optional
-        A column, a file, or a value for each row.
+        A column, a file, or a value for each row. `folds` may also be whatever `compare` takes for it.
     fold_column : bool
         Whether a column that is called "fold" gives the folds.
     positive : str, optional
@@ -91,4 +93,39 @@ class Options:
     @property
     def beside(self) -> list[str]:
         """The columns and files that hold no scores."""
-        return [*(value for value in self.per_row.values() if isinstance(value, str)), *self.ignore]
+        return [*texts(self.folds, self.groups, self.weights, self.time), *self.ignore]
+
+    def added_to(self, stored: TableLayout = TableLayout()) -> TableLayout:  # noqa: B008
+        """Return what is known of the columns that hold no scores, with what the user states of them now."""
+        return TableLayout(
+            self.id_column or stored.id_column,
+            (*stored.keys, *texts(self.groups, self.time)),
+            (*stored.beside, *texts(self.folds, self.weights)),
+            (*stored.ignore, *self.ignore),
+            tuple(self.label_columns or stored.label_columns),
+            stored.header if self.header is None else self.header,
+        )
+
+    def applied_to(self, members: list[MemberLayout]) -> list[MemberLayout]:
+        """Return the members with the kinds and the orders that the user states."""
+        names = [member.name for member in members]
+        for flag, stated in ("--kind", self.kinds), ("--order", self.order):
+            if unknown := set(stated) - {ALL, *names}:
+                raise InputError(f"{flag} names {listed(unknown)}, but the members are {listed(names)}.")
+        applied = []
+        for member in members:
+            if kind := stated_for(member.name, self.kinds):
+                member = replace(member, kind=kind, declared=True)
+            if order := stated_for(member.name, self.order):
+                member = replace(member, order=tuple(map(str, order)), order_declared=True)
+            applied.append(member)
+        return applied
+
+
+def stated_for(name: str, by_name: Mapping[str, Any]) -> Any:
+    """Return what an option of the form [NAME=]VALUE says of one file or member."""
+    return by_name.get(name, by_name.get(ALL))
+
+
+def texts(*values: Any) -> list[str]:
+    return [value for value in values if isinstance(value, str)]

@@ -1,4 +1,4 @@
-"""Telling logits from probabilities, and turning either into logits."""
+"""The kinds of score, and how each becomes logits."""
 
 import math
 from collections.abc import Callable
@@ -9,12 +9,13 @@ from scipy.special import logit
 
 from ensemblelab.core.arrays import Floats, Integers
 from ensemblelab.core.errors import InputError, Question, listed
-from ensemblelab.core.probabilities import ROUNDING, ZERO, are_probabilities, probability_rows
+from ensemblelab.core.probabilities import ZERO, probability_rows
 
 LINEAR = "linear-probabilities"  # they stray outside [0, 1] or do not sum to 1, as a linear model's do
 KINDS = "logits", "probabilities", "log-probabilities", "percentages", LINEAR, "labels"
-UNMEASURED_HIT_RATE = 0.99  # of a voter in an ensemble that was stored without its own
+UNMEASURED_HIT_RATE = 0.99  # of a voter, until a fit has measured its own
 LINEAR_FLOOR = 0.01  # below this, the logarithm of a linear probability goes on as a straight line
+FILLS = 0, -1, -99, -999, -9999  # what arrays of out-of-fold predictions are commonly begun with
 LOG_ZERO = math.log(ZERO)
 Place = Callable[[int], str]
 
@@ -36,30 +37,7 @@ def hit_rate_of(hits: np.ndarray, classes: int) -> float:
     return float(max(min(hits.mean(), 1 - 0.5 / len(hits)), 1.001 / classes))
 
 
-def detect(values: Floats, exclusive: bool, name: str, origin: str) -> str:
-    """Return the one kind that these scores can be, or ask. If `exclusive`, the columns are all the classes."""
-    low, high = values.min(), values.max()
-    in_range = probability_rows(values, exclusive=False)
-    if in_range.all() or (are_probabilities(values) if exclusive else in_range.mean() >= 0.9):
-        return "probabilities"  # `convert` points out any row that is not
-    if not exclusive:
-        if high <= 0 or (low >= 0 and high <= 100):  # logits of a lopsided member, or else another kind
-            message = f"{origin}: the scores of {name} run from {low:g} to {high:g}."
-            raise which_kind(message, name, "log-probabilities" if high <= 0 else "percentages", "logits")
-        return "logits"
-
-    if low >= 0 and probability_rows(values / 100).all():
-        return "percentages"
-    if high <= 0 and probability_rows(np.exp(values)).all():
-        return "log-probabilities"
-    totals = values.sum(1, dtype=np.float64)
-    if low >= 0 and len(values) >= 3 and np.ptp(totals) < ROUNDING * min(totals.mean(), high - low):
-        message = f"{origin}: every row sums to {totals.mean():.3g}, as summed probabilities or counts of votes do."
-        raise which_kind(message, name, LINEAR, "logits")
-    return "logits"
-
-
-def which_kind(message: str, name: str, *possible: str) -> InputError:
+def which_kind(message: str, name: str, *possible: str) -> Question:
     words = {LINEAR: "probabilities that need not lie in [0, 1] or sum to 1"}
     return Question(message, {f"they are {words.get(kind, kind)}": {"kinds": {name: kind}} for kind in possible})
 
@@ -89,9 +67,10 @@ def convert(values: Floats, kind: str, exclusive: bool, name: str, place: Place)
         shown = listed((f"{value:g}" for value in values[at]), 6)
         rule = f"they come to {p[at].sum():g}; they must lie in [0, 1] and sum to 1" if exclusive else "outside [0, 1]"
         message = f"{place(at)}: {shown} are not {kind} ({rule}). Correct that row, or say what the scores are."
-        if exclusive and not valid.any():
-            message += " If each column is a model, pass --columns members."
-        raise which_kind(message, name, LINEAR, "logits")
+        choices = which_kind(message, name, LINEAR, "logits").choices
+        if exclusive and valid.mean() < 0.5:
+            choices = {"each column is a model": {"columns": "members"}, **choices}
+        raise Question(message, choices)
 
     if exclusive:
         return values if kind == "log-probabilities" else np.log(p.clip(0, 1))

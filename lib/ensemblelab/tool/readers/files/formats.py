@@ -5,19 +5,21 @@ import pickle
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import pandas as pd
 from safetensors import safe_open
+from safetensors.numpy import load_file
 
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError
 from ensemblelab.core.store import open_npz
-from ensemblelab.tool.readers import text
+from ensemblelab.tool.readers.files import text
+from ensemblelab.tool.readers.files.sheet import Sheet, from_frame
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.readers.sheet import Sheet, from_frame
 
 MAX_NUMBERS = 1 << 30  # in all the files of one set; ten ImageNet validation sets are half of this
 Arrays = dict[str, Array]
@@ -55,6 +57,17 @@ def npy_size(file: IO[bytes], origin: str) -> int:
     return math.prod(shape) * math.ceil(dtype.itemsize / 8)
 
 
+def safetensors_size(path: Path) -> int:
+    size = 0
+    with safe_open(path, "np") as tensors:
+        for key in tensors.keys():  # noqa: SIM118
+            tensor = tensors.get_slice(key)
+            if tensor.get_dtype().startswith(("BF", "F8")):
+                raise InputError(f"{path}[{key}] is {tensor.get_dtype()}. Save it after .float().")
+            size += math.prod(tensor.get_shape())
+    return size
+
+
 def declared_size(path: Path) -> int:
     """Return how many numbers the file's header announces. Text announces none, and is limited by its bytes."""
     suffix = path.suffix.lower()
@@ -74,11 +87,7 @@ def declared_size(path: Path) -> int:
             names = [name for name in archive.namelist() if name != f"{TRAINER_METRICS}.npy"]
             return sum(npy_size(archive.open(name), f"{path}[{name[:-4]}]") for name in names)
     if suffix == ".safetensors":
-        with safe_open(path, "np") as tensors:
-            parts = {key: tensors.get_slice(key) for key in tensors.keys()}  # noqa: SIM118
-            if odd := [key for key, part in parts.items() if part.get_dtype().startswith(("BF", "F8"))]:
-                raise InputError(f"{path}[{odd[0]}] is {parts[odd[0]].get_dtype()}. Save it after .float().")
-            return sum(math.prod(part.get_shape()) for part in parts.values())
+        return safetensors_size(path)
     if suffix in PARQUET:
         from pyarrow.parquet import read_metadata
 
@@ -108,8 +117,11 @@ def load(path: Path, options: Options, as_written: bool = False) -> Sheet | Arra
             with open_npz(path, "Save it again.") as archive:
                 return {key: archive[key] for key in archive if key != TRAINER_METRICS}
         if suffix == ".safetensors":
-            with safe_open(path, "np") as tensors:
-                return {key: tensors.get_tensor(key) for key in tensors.keys()}  # noqa: SIM118
+            return load_file(path)
         if suffix in PARQUET:
-            return from_frame(pd.read_parquet(path), str(path))
+            from pyarrow.parquet import read_schema
+
+            # Images and sound are stored as structs of bytes, and may fill gigabytes.
+            columns = [field.name for field in read_schema(path) if "binary," not in str(field.type)]
+            return replace(from_frame(pd.read_parquet(path, columns=columns), str(path)), index=None)
         return text.read_text(path, options, as_written)

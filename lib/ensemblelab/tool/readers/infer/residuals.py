@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 from ensemblelab.core.arrays import Floats, subsample
 from ensemblelab.core.errors import Question
 from ensemblelab.tool.readers.names import words
-from ensemblelab.tool.readers.tables import Source
-from ensemblelab.tool.readers.targets import Target
+from ensemblelab.tool.readers.tables.source import Source
+from ensemblelab.tool.readers.tables.target import Target
 
 ERROR_WORD = re.compile(r"res(id(ual)?s?)?|err(or)?s?|diff|delta|loss|ape|pct")
 

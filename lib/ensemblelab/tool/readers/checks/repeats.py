@@ -10,7 +10,8 @@ from ensemblelab.core.arrays import Array, Floats, Integers
 from ensemblelab.core.errors import Question
 from ensemblelab.tool.readers.names import REPEAT_NAMES, plain
 from ensemblelab.tool.readers.patterns import vary_between
-from ensemblelab.tool.scores.problem import Problem, Rows
+from ensemblelab.tool.scores.problem import Problem
+from ensemblelab.tool.scores.rows import Rows
 
 FEWEST_EXAMPLES = 20  # with fewer, a pattern in the labels may be chance, or the levels of an experiment
 MOST_REPEATS = 100
@@ -27,7 +28,9 @@ def with_repeats_grouped(problem: Problem, files: Sequence[Rows], keep_folds: bo
             folds = problem.folds if keep_folds else None  # the repeats' own folds hold each example several times
             return replace(problem, groups=examples.astype(str), folds=folds, remarks=[*problem.remarks, remark])
 
-    for title in (title for title in problem.beside if plain(title) in REPEAT_NAMES):
+    for title in problem.beside:
+        if plain(title) not in REPEAT_NAMES:
+            continue
         counts = pd.crosstab(problem.beside[title], labels[:, 0])  # of each label in each repeat
         if len(counts) > len(counts.drop_duplicates()) == 1:
             message = f"Each {title} has the same labels, so examples repeat. Keep one, or name them with --groups."

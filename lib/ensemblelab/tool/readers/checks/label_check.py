@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 from ensemblelab.core.arrays import Array, Floats, Integers, subsample
-from ensemblelab.core.errors import Question, listed
+from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.core.probabilities import ROUNDING
-from ensemblelab.tool.readers.association import Truth, standardised
-from ensemblelab.tool.readers.columns import LAYOUTS
-from ensemblelab.tool.readers.joins import which_join
-from ensemblelab.tool.readers.members import MemberLogits, read_member
-from ensemblelab.tool.readers.tables import Source
+from ensemblelab.tool.readers.checks.association import Truth, standardised
+from ensemblelab.tool.readers.options import COLUMN_CHOICES
+from ensemblelab.tool.readers.tables.joins import which_join
+from ensemblelab.tool.readers.tables.logits import MemberLogits, read_member
+from ensemblelab.tool.readers.tables.source import Source
+from ensemblelab.tool.readers.tables.target import Target
 from ensemblelab.tool.scores.kinds import LINEAR, which_kind
-from ensemblelab.tool.scores.problem import Schema
+from ensemblelab.tool.scores.layout import Layout, MemberLayout
 
 SAMPLE = 4000  # rows that are enough to judge by
 FALSE_PROOF = 1e-2  # a bound on the chance that noise seems to follow the labels
@@ -24,29 +25,29 @@ FALSE_PROOF = 1e-2  # a bound on the chance that noise seems to follow the label
 class LabelCheck:
     """A sample of the labels, to hold members against."""
 
-    def __init__(self, schema: Schema, labels: Array, groups: Array | None) -> None:
-        self.schema, self.rows = schema, subsample(len(labels), SAMPLE)
-        self.ideal = schema.task.ideal(labels[self.rows], len(schema.classes.names))
+    def __init__(self, layout: Layout, labels: Array, groups: Array | None) -> None:
+        self.layout, self.rows = layout, subsample(len(labels), SAMPLE)
+        self.ideal = layout.task.ideal(labels[self.rows], len(layout.classes.names))
         self.truth = Truth(standardised(self.ideal), None if groups is None else pd.factorize(groups[self.rows])[0])
 
     def output(self, logits: Floats) -> Floats:
-        return self.schema.task.output(logits).reshape(self.ideal.shape)
+        return self.layout.task.output(logits).reshape(self.ideal.shape)
 
     def bears_out(self, logits: Floats) -> bool:
         """Tell whether a member, read so, is clearly better than chance."""
         return self.truth.rises_with(standardised(self.output(logits[self.rows])), FALSE_PROOF)
 
-    def check(self, source: Source, read: MemberLogits) -> None:
+    def check(self, source: Source, member: MemberLayout, read: MemberLogits) -> None:
         """Ask if the member's rows, sign, kind or classes should be read in another way."""
-        member, scores = read.member, standardised(self.output(read.logits[self.rows]))
+        scores = standardised(self.output(read.logits[self.rows]))
         if source.rival_order is not None:
             rival = standardised(self.output(read.logits[source.rival_order[self.rows]]))
             if self.truth.rises_with(rival - scores):
                 message = (
                     f"{source.origin} was joined to the labels {source.joined}, but fits far better the other way."
                 )
-                raise which_join(message, source.table_name)
-        if self.schema.task.numeric:
+                raise which_join(message, source.block.name)
+        if self.layout.task.numeric:
             return
 
         order = None if member.order_declared else self.truth.better_order(scores)
@@ -67,16 +68,16 @@ class LabelCheck:
             raise Question(
                 f"{member.name} fits the labels far better with its classes in another order{or_sign}.", answers
             )
-        if member.kind == "logits" and not (member.declared or source.kind):
-            self.check_logits(source.take(self.rows), read)
+        if member.kind == "logits" and not (member.declared or source.block.kind):
+            self.check_logits(source.take(self.rows), member, read)
 
     def names_under(self, order: Integers, read: MemberLogits) -> list[str]:
         """Return the class of each of the member's own columns, if its classes were put in that order."""
-        return [self.schema.classes.names[k] for k in order.argsort()[read.columns]]
+        return [self.layout.classes.names[k] for k in order.argsort()[read.columns]]
 
-    def check_logits(self, sample: Source, read: MemberLogits) -> None:
+    def check_logits(self, sample: Source, member: MemberLayout, read: MemberLogits) -> None:
         """Ask if what was taken for logits is rough probabilities, as a linear model's are, or two models' logits."""
-        values, name, exclusive = sample.values, read.member.name, self.schema.task.exclusive
+        values, name, exclusive = sample.values, member.name, self.layout.task.exclusive
         if exclusive and sample.width > 1:
             could_be_probabilities = values.min() >= 0 or np.allclose(values.sum(1), 1, atol=ROUNDING)
         else:
@@ -84,15 +85,15 @@ class LabelCheck:
             beats_the_mean = np.nanmean((values - truth) ** 2) < np.nanvar(truth)
             could_be_probabilities = beats_the_mean or ((values >= 0) & (values <= 1)).mean() > 0.6
         if could_be_probabilities:
-            rival = read_member(sample, replace(read.member, kind=LINEAR, declared=True), self.schema).logits
+            rival = read_member(sample, replace(member, kind=LINEAR), self.layout).logits
             own, other = ((self.output(logits) - self.ideal) ** 2 for logits in (read.logits[self.rows], rival))
             if self.truth.is_decisive(np.nansum(own - other, 1)):
                 message = f"{sample.origin}: the scores of {name} fit the labels far better as probabilities."
                 raise which_kind(message, name, LINEAR, "logits")
-        if exclusive and sample.width == 2 and not sample.layout and not read.member.order_declared:
+        if exclusive and sample.width == 2 and not sample.block.columns_are and not member.order_declared:
             columns = standardised(np.nan_to_num(values, posinf=0, neginf=0)).T
             if all(self.truth.is_decisive(self.truth.columns[:, 1] * column) for column in columns):
-                raise Question(f"Both columns of {sample.origin} rise with the same class.", LAYOUTS)
+                raise Question(f"Both columns of {sample.origin} rise with the same class.", COLUMN_CHOICES)
 
     def is_off_scale(self, predictions: Floats) -> bool:
         """Tell whether a regression member follows the labels, but on another scale or with the other sign."""
@@ -118,3 +119,21 @@ class LabelCheck:
         is_shrunk = is_tiny and np.polyfit(own, labels, 1)[0] > 10  # thousands for units, not a cautious model
         is_stretched = own.std() > 3 * labels.std() and np.polyfit(labels, own, 1)[0] > 1.5  # summed folds, not noise
         return bool(is_shifted or is_shrunk or is_stretched)
+
+
+def check_own_labels(source: Source, logits: Floats, target: Target, labels: Array, layout: Layout) -> None:
+    """Require labels beside the scores to be the true ones, but for rounding, or the member's own predictions."""
+    if source.sheet is None or source.label is None or labels.ndim > 1:
+        return
+    cells = source.sheet.text(source.label)
+    if layout.task.numeric:
+        agree = np.isclose(source.sheet.numbers(source.label), labels, rtol=1e-6, atol=1e-3 * labels.std())
+    else:
+        own = layout.classes.encode(cells, source.rows.place)
+        agree = (own == labels) | np.array_equal(own, logits.argmax(1))
+    if not agree.all():
+        at = agree.argmin()
+        raise InputError(
+            f"The labels differ: {source.rows.place(at)} has {cells[at]!r}, but {target.rows.place(at)} has "
+            f"{target.cells[at]!r}. Check that the files hold the same examples."
+        )

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ensemblelab.core.arrays import Floats, subsample
-from ensemblelab.tool.readers.association import standardised
+from ensemblelab.tool.readers.checks.association import standardised
+from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import LABEL_NAMES, VAGUE_LABEL_NAMES
 from ensemblelab.tool.readers.patterns import find_distributions
-from ensemblelab.tool.readers.sheet import Sheet
-from ensemblelab.tool.readers.tables import Source
-from ensemblelab.tool.readers.targets import Target, which_labels
+from ensemblelab.tool.readers.tables.source import Source
+from ensemblelab.tool.readers.tables.target import Target, which_labels
 
 MOST_SCORES = 2_000_000  # that are examined
 NOISE = 10  # divided by the number of rows, this is a fit that chance gives about once in a thousand times
@@ -55,7 +55,7 @@ def choose_labels(target: Target, tables: Sequence[Source]) -> list[int]:
 
 def own_scores(labels: Sheet, tables: Sequence[Source]) -> tuple[Floats, set[str]]:
     """Return the tables' numbers and titles, without the columns that are copies from the labels' file."""
-    columns, titles = [np.zeros(len(labels.frame))], []  # voters bring no numbers
+    columns, titles = [np.zeros(len(labels.lines))], []  # voters bring no numbers
     for table in tables:
         for title, cells in zip(table.columns or [""] * table.width, table.values.T, strict=True):
             namesakes = [labels.numbers(c) for c in labels.named(title) if not labels.is_text(c)]
@@ -69,7 +69,7 @@ def own_scores(labels: Sheet, tables: Sequence[Source]) -> tuple[Floats, set[str
 
 def fit(sheet: Sheet, column: int, scores: Floats, widest: int) -> float:
     """Return the share of a column's variance that the best scores explain, as its classes' or as it stands."""
-    codes, values = pd.factorize(sheet.frame[column])
+    codes, values = pd.factorize(sheet.columns[column])
     if len(values) <= max(2, widest):
         classes = standardised(1.0 * (codes[:, None] == np.arange(len(values))))
         may_score_classes = (scores.min(0) < 0) | (scores.max(0) <= 1)  # prices are neither logits nor probabilities

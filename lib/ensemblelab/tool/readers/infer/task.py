@@ -6,11 +6,11 @@ import numpy as np
 
 from ensemblelab.core.arrays import Array, Floats, subsample
 from ensemblelab.core.errors import Question, listed
-from ensemblelab.tool.readers.association import Truth, standardised
+from ensemblelab.tool.readers.checks.association import Truth, standardised
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.patterns import find_distributions
-from ensemblelab.tool.readers.tables import Source
-from ensemblelab.tool.readers.targets import UNLABELLED, Target
+from ensemblelab.tool.readers.tables.source import Source
+from ensemblelab.tool.readers.tables.target import UNLABELLED, Target
 from ensemblelab.tool.scores.task import CLASSIFICATION, MULTILABEL, REGRESSION, Task, task_named
 
 
@@ -36,7 +36,7 @@ def task_of_whole_numbers(target: Target, truth: Floats, tables: Sequence[Source
     for table, sample in zip(tables, samples, strict=True):
         if table.width >= count and options.columns != "members":  # it may have a column for each class
             has_distribution = any(run.stop - run.start >= count for run in find_distributions(sample))
-            if has_distribution or table.layout == "classes" or are_estimates(sample, truth).mean() < 0.5:
+            if has_distribution or table.block.columns_are == "classes" or are_estimates(sample, truth).mean() < 0.5:
                 return CLASSIFICATION
 
     columns = np.hstack(samples)
@@ -47,7 +47,9 @@ def task_of_whole_numbers(target: Target, truth: Floats, tables: Sequence[Source
     negative = [label for label in target.distinct if label.startswith("-")]
     if len(negative) == 1 and negative[0] in UNLABELLED and not (votes < 0).any():  # 0, 1 and −1, beside one score
         raise Question(message, {f"{negative[0]} marks a row without a label": {"uncertain": "ignore"}} | answers)
-    if votes.size and not mostly_near_misses(votes[:, 0], truth):
+    # Beside a model that estimates the labels with fractions, whole predictions are those of a naive forecast.
+    has_estimates = are_estimates(columns[:, ~are_whole], truth).any()
+    if votes.size and not has_estimates and not mostly_near_misses(votes[:, 0], truth):
         return CLASSIFICATION
     is_measured = are_estimates(columns, truth).any() or 2 * len(set(truth)) > len(truth)
     may_be_probabilities = np.abs(columns).max() <= 1

@@ -7,16 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from ensemblelab.core.errors import InputError, Question, listed
-from ensemblelab.tool.readers.members import is_votes
+from ensemblelab.tool.readers.files.numbers import MISSING
+from ensemblelab.tool.readers.files.sheet import as_text
+from ensemblelab.tool.readers.infer.members import is_votes
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.readers.sheet import MISSING, as_text
-from ensemblelab.tool.readers.tables import Source
-from ensemblelab.tool.readers.targets import Target
+from ensemblelab.tool.readers.tables.source import Source
+from ensemblelab.tool.readers.tables.target import Target
 from ensemblelab.tool.scores.classes import INTEGER, Classes, exact, folded, has_named_columns, spellings
-from ensemblelab.tool.scores.problem import MemberSchema
+from ensemblelab.tool.scores.layout import MemberLayout
 
 
-def find_classes(target: Target, members: Sequence[tuple[Source, MemberSchema]], options: Options) -> Classes:
+def find_classes(target: Target, members: Sequence[tuple[Source, MemberLayout]], options: Options) -> Classes:
     """Return the classes that the user listed or the files show, with the positive one if anything names it."""
     voters = [source for source, member in members if is_votes(source, member.kind)]
     scorers = [replace(s, columns=list(m.order) or s.columns) for s, m in members if not is_votes(s, m.kind)]

@@ -1,0 +1,42 @@
+"""Versions 1 to 4 of ensemble.json stored only a part of the layout. The rest is filled in here, as they are loaded."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ensemblelab.core.probabilities import ZERO
+from ensemblelab.tool.readers.names import SIDE_NAMES, is_id_like, plain
+from ensemblelab.tool.scores.layout import Layout, TableLayout
+
+
+@dataclass(frozen=True)
+class OldLayout:
+    """The options that versions 3 and 4 stored."""
+
+    columns: Literal["classes", "members"] | None = None  # which the members' names now tell
+    member_axis: Literal[0, 1] | None = None
+    header: bool | None = None
+    decimal: Literal[".", ","] | None = None
+    id_column: str | None = None
+    label_columns: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+
+def upgraded(layout: Layout, old: OldLayout, version: int) -> Layout:
+    """Return the whole layout of an older ensemble."""
+    members, classes = [], layout.classes
+    for member in layout.members:
+        has_one_column = layout.task.numeric or len(member.order) == 1
+        member = replace(member, has_one_column=has_one_column, axis=old.member_axis, decimal=old.decimal)
+        if version < 3 and member.kind == "labels" and not layout.task.exclusive:
+            member = replace(member, hit_rate=1 - ZERO)  # a vote on a label was taken as certain
+        elif (
+            version < 3 and member.kind not in ("labels", "top-k") and layout.task.exclusive and len(classes.names) == 2
+        ):
+            scored = classes.names[classes.known_positive != 0]  # by a single column, should the member have one
+            member = replace(member, order=(scored,))
+        members.append(member)
+    # The columns of times and groups were listed among those to ignore, though they must help to join the rows.
+    roles = tuple(title for title in old.ignore if plain(title) in SIDE_NAMES or is_id_like(title))
+    ignore = tuple(title for title in old.ignore if title not in roles or plain(title) == "id")
+    tables = TableLayout(old.id_column, (), roles, ignore, old.label_columns, old.header)
+    return replace(layout, members=members, tables=tables)

@@ -1,0 +1,89 @@
+"""Guessing where the true labels are."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ensemblelab.tool.readers.files.opening import Saved, as_sheet, open_labels
+from ensemblelab.tool.readers.files.sheet import Sheet
+from ensemblelab.tool.readers.infer.rows import find_rows
+from ensemblelab.tool.readers.names import LABEL_NAMES, is_generic, mentions_score, plain
+from ensemblelab.tool.readers.options import Options
+from ensemblelab.tool.readers.tables.fold_files import with_folds_concatenated
+from ensemblelab.tool.readers.tables.target import (
+    FLAGS,
+    Target,
+    labelled_file,
+    stated_labels,
+    titled_labels,
+    which_labels,
+)
+from ensemblelab.tool.scores.rows import Rows
+
+
+def find_labels(files: list[Saved], labels: Any, scores: Any, options: Options) -> tuple[list[Saved], Target]:
+    """Return the files of scores, and the labels. `labels` is None if they stand beside the scores."""
+    if labels is None:
+        files = with_folds_concatenated(files, options, None, labels_inside=True)
+        holder = labelled_file(files, options.label_columns or LABEL_NAMES)
+        return files, find_target(as_sheet(holder.content, holder.origin, options), options, None)
+    for file in files:  # a folder or a wildcard may have brought the labels' file too
+        if file.is_at(labels) and has_scores(file, files, scores):
+            return files, find_target(as_sheet(file.content, file.origin, options), options, None)
+    files = [file for file in files if not file.is_at(labels)]
+    sheet = open_labels(labels, options)
+    if not sheet.titles and not isinstance(labels, str | Path):  # an array has nothing but labels
+        return files, Target(sheet, Rows(sheet.origin, sheet.lines), list(sheet.columns))
+    return files, find_target(sheet, options, [file.titles for file in files])
+
+
+def has_scores(labelled: Saved, files: Sequence[Saved], scores: Any) -> bool:
+    """Tell whether the labels' file holds scores too. One that only came with a folder must be titled like scores."""
+    titles = labelled.titles
+    was_listed = isinstance(scores, list | tuple) and any(map(labelled.is_at, scores))
+    is_like_another = len(titles) > 2 and [file.titles for file in files].count(titles) > 1
+    is_titled = any(mentions_score(title) for title in titles if plain(title) not in LABEL_NAMES)
+    return len(titles) > 1 and (was_listed or len(files) == 1 or is_like_another or is_titled)
+
+
+def find_target(sheet: Sheet, options: Options, headers: Sequence[list[str]] | None) -> Target:
+    """Find the labels and their ids. `headers` are those of the score files, or None if this sheet is one of them.
+
+    Where a file of labels has several columns that could be them, this is a first guess, for `choose_labels` to settle.
+    """
+    stated, titled, is_among_scores = stated_labels(sheet, options), titled_labels(sheet, options), headers is None
+    columns = stated or (titled if len(titled) == 1 else [])
+    guess = Target(sheet, Rows(sheet.origin, sheet.lines), columns)
+
+    def may_be_scores(column: int) -> bool:
+        return is_among_scores and not sheet.is_text(column) and guess.could_be_predicted_by(sheet.numbers(column))
+
+    expected = shared_id_title(sheet, columns or [max(sheet.columns)], headers or ())
+    rows, rest = find_rows(sheet, options, expected, columns, may_be_scores)
+    # Text that never repeats, such as a review, names no classes.
+    candidates = [c for c in rest if is_among_scores or not (sheet.is_text(c) and sheet.is_unique(c))] or rest
+    is_open = not (stated or is_among_scores) and len(candidates) > 1 and bool(sheet.titles)
+    if not columns and len(candidates) == 1:
+        columns = candidates
+    if not columns and not titled:
+        flags = [c for c in candidates if set(map(str.casefold, sheet.text(c))) <= FLAGS.keys()]
+        if len(flags) > 1:
+            columns = flags
+    if not columns and not is_open:
+        raise which_labels(sheet, candidates)
+    columns = columns or candidates[-1:]
+    if is_open:
+        return Target(sheet, rows, columns, candidates=candidates).once_each()
+    scores = filter(sheet.is_fractional, set(rest) - set(columns))  # which are held by their own Source
+    return Target(sheet.without(list(scores)), rows, columns, is_among_scores=is_among_scores).once_each()
+
+
+def shared_id_title(sheet: Sheet, labels: list[int], headers: Sequence[list[str]]) -> str:
+    """Return the title of a column without repeats that the score files have too, such as customer_no."""
+    shared = []
+    for header in headers:  # in `id,price`, the last column is the prediction, though the labels' file has it too
+        shared += header if any(map(is_generic, header)) else header[:-1]
+    for column in sorted(sheet.named(*filter(None, shared))):
+        if column not in labels and not is_generic(sheet.titles[column]) and sheet.is_unique(column):
+            return sheet.titles[column]
+    return ""

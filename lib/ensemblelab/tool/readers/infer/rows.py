@@ -1,0 +1,87 @@
+"""Guessing which columns of a table say which row is which."""
+
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ensemblelab.tool.readers.files.dates import are_dates
+from ensemblelab.tool.readers.files.sheet import Sheet
+from ensemblelab.tool.readers.names import FOLD_NAMES, ID_NAMES, INDEX_NAMES, is_id_like, is_label_or_score, plain
+from ensemblelab.tool.readers.options import Options, texts
+from ensemblelab.tool.readers.tables.alignment import leading_rows
+from ensemblelab.tool.readers.tables.joins import is_same
+from ensemblelab.tool.readers.tables.rows import index_columns, key_columns, rows_with_ids
+from ensemblelab.tool.readers.tables.source import Source
+from ensemblelab.tool.readers.tables.target import Target
+from ensemblelab.tool.scores.layout import TableLayout
+from ensemblelab.tool.scores.rows import Rows
+
+
+def find_rows(
+    sheet: Sheet, options: Options, expected: str, reserved: Collection[int], may_be_scores: Callable[[int], bool]
+) -> tuple[Rows, list[int]]:
+    """Return the table's rows, and the columns that are left once ids, indexes and folds are set aside.
+
+    `expected` is the title of the ids in other files. The `reserved` columns are known to be labels or scores.
+    A column's role as the time or the group plays no part in this.
+    """
+    known = options.added_to()
+    aside = {*sheet.named(*known.ignore, *known.beside), *sheet.named_without_fractions(*FOLD_NAMES)}
+    stated = sheet.named(*texts(known.id_column))
+
+    # Some titles claim to name the row (id, filename). Others name a row or a group of rows (image_id, patient_id).
+    claimed = sheet.named(*texts(expected or None)) + sheet.named_without_fractions(*ID_NAMES)
+    titled = [c for c in claimed + sheet.titled(is_id_like) if c not in aside and c not in reserved]
+    rest = sorted(sheet.columns.keys() - {*aside, *stated, *titled, *index_columns(sheet)})
+
+    # Without a telling title, ids are a first column of distinct values, or a column that counts the rows.
+    untitled = [c for c in rest if len(rest) > 1 and c not in reserved and is_counter(sheet, c)]
+    is_first_open = not (stated or titled) and len(rest) > 1 and rest[0] not in reserved
+    if is_first_open and is_distinct(sheet, rest[0]) and not may_be_scores(rest[0]):
+        untitled.insert(0, rest[0])
+
+    candidates = list(stated)  # the best first
+    for column in sorted(titled, key=sheet.count, reverse=True):
+        count = sheet.count(column)
+        if 2 * count > len(sheet.lines) or (column in claimed and count > 1):  # the latter's repeats are pointed out
+            candidates.append(column)
+    column = next(iter(candidates + untitled), None)
+    rows = rows_with_ids(sheet, column, key_columns(sheet, known, reserved), known)
+    return rows, sorted(set(rest) - {*untitled, *sheet.named(*known.keys), *range(sheet.levels)})
+
+
+def is_distinct(sheet: Sheet, column: int) -> bool:
+    """Tell whether a column of text or whole numbers hardly repeats. A distributed sampler repeats a few ids."""
+    return not sheet.is_fractional(column) and sheet.count(column) >= max(3, 0.9 * len(sheet.lines))
+
+
+def is_counter(sheet: Sheet, column: int) -> bool:
+    """Tell whether a column holds consecutive whole numbers, in any order. In under ten rows, votes might too."""
+    if len(sheet.lines) < 10 or is_label_or_score(sheet.titles.get(column, "")) or sheet.is_text(column):
+        return False
+    return is_distinct(sheet, column) and bool((np.diff(np.sort(sheet.numbers(column))) == 1).all())
+
+
+def table_layout(sources: Sequence[Source], target: Target, options: Options) -> TableLayout:
+    """Return which columns of the aligned members' files identify a row, and which only describe it."""
+    stated, rows = options.added_to(), leading_rows(sources)
+    id_column = stated.id_column or rows.id_name or None
+    taken, beside = {id_column, *target.titles}, set(stated.beside)
+    for source in sources:
+        taken.update(source.columns, [source.name])
+        beside.update(source.rows.keys, source.others)
+
+    shared = {}
+    for title, cells in rows.keys.items():
+        if title not in taken and all(is_same(cells, s.rows.keys.get(title, cells)) for s in sources):
+            shared[title] = cells
+    keys = list(shared)
+    if id_column or pd.DataFrame(shared).duplicated().any():  # then they are features, unless they plainly are not
+        keys = [title for title in keys if is_id_like(title) or plain(title) in ID_NAMES or are_dates(shared[title])]
+    keys += [name for name in stated.keys if not Path(name).is_file()]
+    described = sorted(title for title in beside - taken - set(keys) if plain(title) not in INDEX_NAMES)
+    return TableLayout(
+        id_column, tuple(dict.fromkeys(keys)), tuple(described), stated.ignore, tuple(target.titles), stated.header
+    )

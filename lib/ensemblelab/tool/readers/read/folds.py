@@ -1,0 +1,129 @@
+"""New scores that come from each fold's model, and are to be averaged."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ensemblelab.core.arrays import Array
+from ensemblelab.core.errors import InputError, Question, listed
+from ensemblelab.core.probabilities import probability_rows
+from ensemblelab.tool.readers.files.blocks import which_axis
+from ensemblelab.tool.readers.names import without_fold
+from ensemblelab.tool.readers.options import Options
+from ensemblelab.tool.readers.patterns import FEWEST_ROWS, find_distributions
+from ensemblelab.tool.readers.tables.alignment import aligned_among_themselves
+from ensemblelab.tool.readers.tables.source import Source
+from ensemblelab.tool.scores.layout import Layout, MemberLayout
+from ensemblelab.tool.scores.rows import Rows
+
+MOST_FOLDS = 20
+CLOSE = 0.3  # folds differ by less than this share of what the fit's rows differ by
+
+
+def folds_in_table(source: Source, member: MemberLayout, layout: Layout, options: Options) -> list[Source]:
+    """Split the columns of a member that was fitted on one, unless they are its classes."""
+    has_titles = not all(map(str.isdecimal, source.columns))
+    if source.width == 1 or not member.has_one_column or (has_titles and source.width == len(layout.classes.names)):
+        return [source]
+    names_its_rows = has_titles or source.rows.identified or bool(source.rows.keys)
+    folds = folds_in_array(source.values, source.origin, member, layout, options, names_its_rows)
+    if len(folds) == 1 and folds[0] is source.values:
+        return [source]
+    if len(folds[0]) != len(source.rows):  # each line of the file is a fold
+        source = replace(source, rows=Rows(source.origin, np.arange(1, len(folds[0]) + 1), "column"), sheet=None)
+    return [replace(source, values=fold[:, None], columns=[]) for fold in folds]
+
+
+def folds_in_array(
+    values: Array, origin: str, member: MemberLayout, layout: Layout, options: Options, rows_first: bool = False
+) -> list[Array]:
+    """Split an array that has one axis more than the member's scores had in the fit."""
+    if values.shape[1:] == (1, 1) or values.shape[2:] == (1,):
+        values = values[..., 0]
+    if values.shape == (len(layout.classes.names),) and values.size > 1 and has_a_column_for_each(member):
+        if values.size == 2:  # or two rows of the positive class's score
+            raise InputError(f"{origin} has the shape (2,). Give one row the shape (1, 2), or two rows (2, 1).")
+        return [values[None]]
+    if values.ndim < 3 - member.has_one_column:
+        return [values]
+    axis = options.member_axis
+    if axis is None and values.ndim == 2:
+        if values.shape[1] == len(layout.classes.names) and (member.order_declared or are_classes(values, member)):
+            return [values]
+        if values.shape[1] == 1 and not (member.flat and len(values) <= MOST_FOLDS and agree(values, member, 0)):
+            return [values]  # a column, as Keras gives, and not five folds of one row
+        if values.shape[1] in (1, len(layout.classes.names)):
+            raise which_columns(origin, values.shape, member, layout)
+    if axis is None:
+        axis = 1 if rows_first else axis_of_folds(values, origin, member)
+    return list(np.moveaxis(values, axis, 0))
+
+
+def has_a_column_for_each(member: MemberLayout) -> bool:
+    return len(member.order) != 1 and member.kind != "labels"
+
+
+def are_classes(pair: Array, member: MemberLayout) -> bool:
+    """Tell whether two columns complement each other, as two folds do not."""
+    if member.kind == "logits":
+        return np.allclose(pair.sum(1), 0, atol=1e-3) or not pair[:, 0].any() or len(member.order) == 2
+    return bool(
+        probability_rows(pair).all() or probability_rows(pair / 100).all() or probability_rows(np.exp(pair)).all()
+    )
+
+
+def which_columns(origin: str, shape: tuple[int, ...], member: MemberLayout, layout: Layout) -> Question:
+    question = which_axis(origin, shape, "folds")
+    if shape[1] == 1:
+        return question
+    return Question(
+        question.cause, {"it has the classes": {"order": {member.name: layout.classes.names}}, **question.choices}
+    )
+
+
+def agree(values: Array, member: MemberLayout, axis: int) -> bool:
+    """Tell whether scores differ as little along an axis as the folds of one row do."""
+    sample = np.nan_to_num(values[:200, :200].astype(float), posinf=0, neginf=0)
+    return values.shape[axis] > 1 and bool(sample.std(axis).mean() < CLOSE * (member.spread or sample.std()))
+
+
+def axis_of_folds(values: Array, origin: str, member: MemberLayout) -> int:
+    """Return the one axis that can hold folds: they agree, where the examples differ, and there are not hundreds."""
+    agreeing = {axis for axis in (0, 1) if agree(values, member, axis)} or {0, 1}
+    possible = [axis for axis in agreeing if values.shape[axis] <= MOST_FOLDS]
+    if len(possible) != 1:
+        raise which_axis(origin, values.shape, "folds")
+    return possible[0]
+
+
+def mean_of_folds(folds: Sequence[Source], member: MemberLayout, layout: Layout, options: Options) -> Source:
+    """Average the new scores of a member's folds: probabilities as probabilities, and logits as logits."""
+    if len(folds) == 1:
+        return folds[0]
+    folds = aligned_among_themselves(folds, options)
+    first, named = folds[0], listed(dict.fromkeys(fold.origin for fold in folds), 2)
+    for fold in folds:
+        lists_classes = member.kind == "labels" and fold.width == 1 and layout.classes.names != ["0", "1"]
+        if lists_classes or fold.values.dtype == object or fold.width != first.width:
+            raise InputError(f"The folds of {member.name} ({named}) cannot be averaged. Each needs the same scores.")
+    values = np.stack([in_columns_of(first, fold) for fold in folds]).astype(np.float64)  # (folds, examples, columns)
+    if first.width == 1 and find_distributions(values[..., 0].T) == [slice(0, len(folds))]:
+        raise InputError(f"{named}: the columns sum to 1, but {member.name} was fitted on one. Its classes changed.")
+    mean = values.mean(0)
+    if member.kind == "log-probabilities":
+        mean = np.logaddexp.reduce(values) - np.log(len(folds))
+    if len(mean) >= FEWEST_ROWS and mean.all() and not values.any((1, 2)).all():
+        raise InputError(f"One of the folds of {member.name} ({named}) is all zeros, as if never filled. Remove it.")
+    rows = replace(first.rows, origin=f"the mean of {len(folds)} folds ({named})")
+    return replace(first, values=mean, rows=rows, columns=list(map(without_fold, first.columns)))
+
+
+def in_columns_of(first: Source, fold: Source) -> Array:
+    """Return a fold's scores with its columns in the order of the first fold's."""
+    wanted, own = (list(map(without_fold, source.columns)) for source in (first, fold))
+    if fold.width == 1 or own == wanted:
+        return fold.values
+    if sorted(own) != sorted(wanted):
+        raise InputError(f"{first.origin} and {fold.origin} are folds that differ in their columns. Save them alike.")
+    return fold.values[:, list(map(own.index, wanted))]

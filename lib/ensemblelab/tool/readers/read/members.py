@@ -1,0 +1,134 @@
+"""Finding each fitted member among new tables and arrays, by its name."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from ensemblelab.core.errors import InputError, listed
+from ensemblelab.tool.readers.files.blocks import Block, which_axis
+from ensemblelab.tool.readers.files.sheet import Sheet
+from ensemblelab.tool.readers.names import find_name, shared_name, without_fold, without_split
+from ensemblelab.tool.readers.options import Options
+from ensemblelab.tool.readers.read.columns import free_columns
+from ensemblelab.tool.scores.classes import folded, without_class
+from ensemblelab.tool.scores.layout import Layout
+
+
+class Claim(NamedTuple):
+    """A block that goes by a member's name, or some columns of one."""
+
+    block: Block
+    columns: list[int] | None = None
+    is_fold: bool = False
+
+
+Claims = dict[int, list[Claim]]  # by the member's position: its one block, or one for each of its folds
+
+
+def claimed_blocks(
+    blocks: list[Block], layout: Layout, options: Options, needed: Sequence[bool]
+) -> tuple[Claims, list[str]]:
+    """Return where each needed member's scores are, and the names that match no member."""
+    names = layout.names
+    found: Claims = defaultdict(list)
+    spare = []
+    for block in blocks:
+        claims = list(named_claims(block, names)) or list(stacked_claims(block, layout, options))
+        for position, claim in claims:
+            found[position].append(claim)
+        if not claims:
+            spare.append(block)
+    wanted = list(compress(range(len(names)), needed or names))
+    if spare or not found.keys() >= set(wanted):
+        spare = add_wide_tables(found, blocks, spare, layout)
+
+    unused = [block.name for block in spare]
+    missing = [names[n] for n in wanted if n not in found]
+    if missing or not found:
+        others = f" These match no member: {listed(unused)}." if unused else ""
+        raise InputError(f"No scores for {listed(missing or names)}.{others} Name a file's member as NAME=FILE.")
+    for position, own in found.items():
+        whole = [claim for claim in own if not claim.is_fold]
+        if len(whole) > 1:
+            raise InputError(f"{whole[0].block.origin} and {whole[1].block.origin} both match {names[position]}.")
+        if whole:  # a member's own file, such as the mean that the user made, comes before its folds
+            unused += [claim.block.name for claim in own if claim.is_fold]
+            found[position] = whole
+    return {n: found[n] for n in wanted or sorted(found)}, unused  # an ensemble that needs no member still needs rows
+
+
+def named_claims(block: Block, names: list[str]) -> Iterator[tuple[int, Claim]]:
+    """Yield the member after which a block is named, or of which it is a fold."""
+    known_as = [block.name, block.alias]
+    is_nameless = not without_split(without_fold(block.name))  # predictions.csv and fold0.csv go by their folder
+    folders = list(block.folders) if is_nameless else []
+    position = find_name(known_as + folders if without_fold(block.name) == block.name else known_as, names)
+    if position is not None:
+        yield position, Claim(block)
+    elif (position := find_name(list(map(without_fold, known_as + folders)), names)) is not None:
+        yield position, Claim(block, is_fold=True)
+
+
+def stacked_claims(block: Block, layout: Layout, options: Options) -> Iterator[tuple[int, Claim]]:
+    """Yield the members that the fit numbered after their stack, as oof-0, oof-1 and so on."""
+    positions: list[int] = []
+    while True:
+        position = find_name([f"{block.name}-{len(positions)}", f"{block.alias}-{len(positions)}"], layout.names)
+        if position is None:
+            break
+        positions.append(position)
+    if not positions:
+        return
+    count, content = len(positions), block.content
+    if isinstance(content, Sheet):
+        free = free_columns(content, layout.tables)
+        for n, columns in enumerate(np.reshape(free[len(free) % count :], (count, -1)).tolist()):  # after any ids
+            yield positions[n], Claim(block, columns)
+        return
+    axis = layout.members[positions[0]].axis if options.member_axis is None else options.member_axis
+    if content.ndim == 2 and (axis is None or count not in content.shape):  # their columns stand side by side
+        axis, block = 1, replace(block, content=content.reshape(len(content), math.gcd(count, content.shape[1]), -1))
+    shape = np.shape(block.content)[:2]  # type: ignore[arg-type]
+    if count not in shape:
+        raise InputError(f"{block.origin} has the shape {content.shape}, but the fit's had {count} members.")
+    if shape.count(count) == 1:
+        axis = shape.index(count)
+    if axis is None:
+        raise which_axis(block.origin, content.shape, "members")
+    for position, layer in zip(positions, block.layers(axis), strict=True):
+        yield position, Claim(layer)
+
+
+def add_wide_tables(found: Claims, blocks: list[Block], spare: list[Block], layout: Layout) -> list[Block]:
+    """Add the columns that are named after members without a file of their own. Return the blocks still unclaimed."""
+    taken, used = set(found), set()
+    for block in blocks:
+        if isinstance(block.content, Sheet):
+            for position, columns in columns_by_member(block, block.content, layout).items():
+                used.add(block.origin)
+                if position not in taken:
+                    found[position].append(Claim(block, columns, without_fold(block.name) != block.name))
+    return [block for block in spare if block.origin not in used]
+
+
+def columns_by_member(block: Block, sheet: Sheet, layout: Layout) -> dict[int, list[int]]:
+    """Return the columns whose titles name a member, perhaps with a class or a fold: rf, rf_cat or rf_fold0."""
+    names, classes = layout.names, set(map(folded, layout.classes.names))
+    fitted = {}
+    for position, member in enumerate(layout.members):
+        if len(member.titles) > 1 and shared_name(member.titles) == member.name:
+            fitted |= dict.fromkeys(member.titles, position)
+    columns = defaultdict(list)
+    for column, title in sheet.titles.items():
+        stem = without_fold(title)
+        is_a_class = folded(title) in classes and title not in names
+        spellings = [f"{block.name}/{title}", title, stem, without_class(stem, classes) or ""]
+        owner = fitted.get(title, find_name(list(filter(None, spellings)), names))
+        if owner is not None and not is_a_class:
+            columns[owner].append(column)
+    return columns

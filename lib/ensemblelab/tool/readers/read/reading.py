@@ -1,0 +1,76 @@
+"""The way in for new scores: `predict` and `compare --test` call `read`, and nothing else."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ensemblelab.core.errors import listed
+from ensemblelab.tool.readers.assembly import assemble, labelled_rows, predicted_rows
+from ensemblelab.tool.readers.files.blocks import blocks_in
+from ensemblelab.tool.readers.files.opening import Saved, open_scores
+from ensemblelab.tool.readers.options import Options
+from ensemblelab.tool.readers.read.labels import read_labels
+from ensemblelab.tool.readers.read.members import claimed_blocks
+from ensemblelab.tool.readers.read.sources import sources_of
+from ensemblelab.tool.readers.tables.alignment import aligned, aligned_among_themselves
+from ensemblelab.tool.readers.tables.fold_files import with_folds_concatenated
+from ensemblelab.tool.scores.layout import Layout
+from ensemblelab.tool.scores.problem import Problem
+
+
+def read(scores: Any, layout: Layout, options: Options, labels: Any = False, needed: Sequence[bool] = ()) -> Problem:
+    """Read further rows of fitted members.
+
+    `labels` is False if the rows have none, and None if they stand beside the scores. `needed` is a mask of the
+    members that must be there, which by default are all.
+    """
+    layout = with_stated(layout, options)
+    options = with_stored(options, layout)
+    files, target = open_new(scores, layout, options), None
+    if labels is not False:
+        files, target = read_labels(files, labels, layout, options)
+    blocks = list(blocks_in(with_folds_concatenated(files, options, target), options, layout.names))
+    claims, spare = claimed_blocks(blocks, layout, options, needed)
+    sources = sources_of(claims, layout, options, target)
+    if target:
+        sources, gaps = aligned(sources, target.rows, options)
+        if not any(sheet and sheet.named(str(options.time)) for sheet in (target.sheet, *(s.sheet for s in sources))):
+            options = replace(options, time=None)  # test files need no times
+        sources, target = predicted_rows(*labelled_rows(sources, target, gaps, options), layout.task, options)
+    else:
+        sources = aligned_among_themselves(sources, options)
+    by_position = dict(zip(claims, sources, strict=True))
+    problem = assemble(layout, by_position, target, options)
+    if spare:
+        problem.notes.append(f"Not members of this ensemble, so not used: {listed(spare)}.")
+    return problem
+
+
+def with_stated(layout: Layout, options: Options) -> Layout:
+    """Let what the user says of the new files stand before what the fit found."""
+    layout = replace(layout.with_positive(options.positive), tables=options.added_to(layout.tables))
+    if layout.task.numeric:
+        return layout
+    return replace(layout, members=options.applied_to(layout.members))
+
+
+def with_stored(options: Options, layout: Layout) -> Options:
+    """Add to the options what the fit knows about opening files."""
+    tables, marks = layout.tables, {member.decimal for member in layout.members}
+    return replace(
+        options,
+        id_column=tables.id_column,
+        ignore=tables.ignore,
+        header=tables.header,
+        classes=layout.classes.names,
+        decimal=options.decimal or ("," if marks == {","} else None),
+        folds=None,
+        fold_column=False,
+    )
+
+
+def open_new(scores: Any, layout: Layout, options: Options) -> list[Saved]:
+    """Load the scores. One array of all the members names none, so it has them in the order of the fit."""
+    if isinstance(scores, Mapping) or hasattr(scores, "columns"):
+        return open_scores(scores, options)
+    return open_scores(scores, options, layout.names, layout.members[0].axis)

@@ -1,0 +1,98 @@
+"""Each member's new scores, taken from the tables and arrays that go by its name."""
+
+from collections import defaultdict
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from ensemblelab.core.arrays import Array
+from ensemblelab.tool.readers.files.blocks import Block
+from ensemblelab.tool.readers.files.sheet import Sheet, from_array
+from ensemblelab.tool.readers.names import CONFIDENCE, LABEL_NAMES, lists_classes, plain
+from ensemblelab.tool.readers.options import Options
+from ensemblelab.tool.readers.read.columns import columns_of
+from ensemblelab.tool.readers.read.folds import folds_in_array, folds_in_table, mean_of_folds
+from ensemblelab.tool.readers.read.members import Claims
+from ensemblelab.tool.readers.tables.rows import rows_by_title
+from ensemblelab.tool.readers.tables.source import Source, array_source
+from ensemblelab.tool.readers.tables.target import Target
+from ensemblelab.tool.scores.layout import Layout, MemberLayout, TableLayout
+from ensemblelab.tool.scores.rows import Rows
+
+MOST_COORDINATES = 3  # a latitude, a longitude and a height
+
+
+def sources_of(claims: Claims, layout: Layout, options: Options, target: Target | None) -> list[Source]:
+    """Return each member's scores, which are the mean of its folds if it has any."""
+    picked, scores = {}, defaultdict(list)
+    for position, own in claims.items():
+        for block, columns, _ in own:
+            if isinstance(block.content, Sheet):
+                folds = columns_of(layout.members[position], block.content, columns, layout)
+                picked[position, block.origin] = folds
+                scores[block.origin] += chain(*folds)
+
+    sources, tables = [], {}
+    for position, own in claims.items():
+        member, parts = layout.members[position], []
+        for block, _, _ in own:
+            if isinstance(block.content, Sheet):
+                if block.origin not in tables:  # the members of a wide table share their rows
+                    tables[block.origin] = table_of(block, block.content, scores[block.origin], layout, target)
+                for columns in picked[position, block.origin]:
+                    source = with_scores(tables[block.origin], block.content, columns, member)
+                    parts += folds_in_table(source, member, layout, options)
+            else:
+                for values in folds_in_array(as_scores(block, member), block.origin, member, layout, options):
+                    parts.append(array_source(block, values, layout.tables))
+        sources.append(replace(mean_of_folds(parts, member, layout, options), name=member.name))
+    return sources
+
+
+def table_of(block: Block, sheet: Sheet, scores: list[int], layout: Layout, target: Target | None) -> Source:
+    """Return a table's rows, with whatever else stands beside its scores."""
+    scores = scores + sheet.named(*layout.names)  # members that are not needed describe no rows either
+    table = Source(block.name, block.emptied(), located_rows(sheet, layout.tables, scores), np.empty((0, 0)))
+    if not target:
+        return table
+    side = sheet.without(scores)
+    labels = side.named(*layout.tables.label_columns, *LABEL_NAMES)
+    if layout.task.exclusive:  # among classes, a column with fractions is a score
+        labels = side.named_without_fractions(*side.titles_of(labels))
+    return replace(table, sheet=side, label=next(iter(labels), None))
+
+
+def located_rows(sheet: Sheet, known: TableLayout, scores: list[int]) -> Rows:
+    """Return a table's rows with their coordinates, which are not joined on but must agree with a sample's."""
+    rows = rows_by_title(sheet, known, scores)
+    for column in list(sheet.titles)[: sheet.levels + MOST_COORDINATES]:  # they stand before the scores
+        if column not in scores and sheet.is_fractional(column):
+            numbers = sheet.numbers_or_none(column)
+            if numbers is not None:  # either file may have saved them in float32
+                rows.fractions[plain(sheet.titles[column])] = np.nan_to_num(numbers).astype(np.float32)
+    return rows
+
+
+def with_scores(table: Source, sheet: Sheet, columns: list[int], member: MemberLayout) -> Source:
+    """Give a table's rows the values of these columns, in the number format of the fit unless they prove another."""
+    if sheet.unit == "line":
+        sheet = replace(sheet, decimal=sheet.decimal_of(columns) or member.decimal)
+    titles = sheet.titles_of(columns)
+    if not member.titles and titles == [member.name] and member.name.isdecimal():
+        titles = []  # a number that counts the members names no class
+    if titles and lists_classes(titles[0]) and CONFIDENCE.search(titles[-1]):
+        classes, confidences = np.reshape(columns, (2, -1)).tolist()
+        votes, values = np.array(list(map(sheet.text, classes))), np.array(list(map(sheet.numbers, confidences)))
+        return replace(table, values=votes.T, confidences=values.T).once_each()
+    convert = sheet.text if member.kind == "labels" and sheet.is_text(columns[0]) else sheet.numbers
+    return replace(table, values=np.array(list(map(convert, columns))).T, columns=titles).once_each()
+
+
+def as_scores(block: Block, member: MemberLayout) -> Array:
+    """Return an array's scores. Those that came as text are numbers, unless they are votes."""
+    values = np.asarray(block.content)
+    if values.dtype.kind not in "USO" or member.kind == "labels":
+        return values
+    sheet = from_array(values, block.origin)
+    return np.array(list(map(sheet.numbers, sheet.columns))).T.reshape(values.shape)

@@ -1,0 +1,98 @@
+"""A table's rows, by the columns that identify them."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import pandas as pd
+
+from ensemblelab.core.errors import InputError
+from ensemblelab.tool.readers.files.dates import are_dates
+from ensemblelab.tool.readers.files.sheet import Sheet
+from ensemblelab.tool.readers.names import FOLD_NAMES, ID_NAMES, INDEX_NAMES, is_id_like, is_label_or_score, plain
+from ensemblelab.tool.readers.options import texts
+from ensemblelab.tool.scores.layout import TableLayout
+from ensemblelab.tool.scores.rows import Rows
+
+SUMMARIES = "total", "totals", "sum", "mean", "average", "grandtotal"  # what a spreadsheet's last row may be called
+
+
+def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int]) -> Rows:
+    """Return the rows of a table whose columns of `scores` are known."""
+    keys, fitted = key_columns(sheet, known, scores), sheet.named(*known.keys)
+    seen = fitted + sheet.named(*known.beside)
+    unseen = [c for c in keys if c not in seen and sheet.columns[c].dtype.kind != "f"]
+    ids = sheet.named(*texts(known.id_column)) + [c for c in sheet.named(*ID_NAMES) if c in keys and c not in seen]
+    if not sheet.titles and not sheet.is_fractional(0):
+        ids = [0]
+    for column in ids:
+        if column not in scores:
+            return rows_with_ids(sheet, column, keys, known)
+
+    # Other columns name the rows together. If one does so alone, it can also match ids that have another title.
+    naming = sorted({*fitted, *unseen}.intersection(keys))
+    alone = [c for c in unseen if is_id_like(sheet.titles[c])]
+    if len(fitted) < 2:
+        alone += naming[:1]
+    column = next(filter(sheet.is_unique, alone), None)
+    rows = rows_with_ids(sheet, column, keys, known)
+    if column is None and rows.identified and not fitted:
+        return rows  # by the index that pandas wrote
+    return replace(rows, named_by=tuple(sheet.titles_of(naming)))
+
+
+def last_column(sheet: Sheet, known: TableLayout) -> list[int]:
+    """Return the column in which a table has its values, unless its title says that it identifies the rows."""
+    last = max(sheet.columns)
+    is_identifying = last in sheet.named(*texts(known.id_column), *known.keys, *ID_NAMES) + sheet.titled(is_id_like)
+    return [] if is_identifying else [last]
+
+
+def key_columns(sheet: Sheet, known: TableLayout, scores: Collection[int]) -> list[int]:
+    """Return the columns that describe a row, such as a store and a week."""
+    others = sheet.named(*FOLD_NAMES, *INDEX_NAMES, *known.ignore, *known.label_columns)
+    keys = []
+    for column in sorted(sheet.titles.keys() - {*scores, *others}):
+        if not is_label_or_score(sheet.titles[column]) and not sheet.is_fractional(column):
+            keys.append(column)
+    return keys
+
+
+def index_columns(sheet: Sheet) -> list[int]:
+    """Return the columns that pandas or R wrote as an index, those without repeats first."""
+    indexes = sheet.named_without_fractions(*INDEX_NAMES)
+    for file_name in sheet.named("filename"):  # after the file's name, timm writes the predicted class as `index`
+        indexes = [c for c in indexes if c < file_name or sheet.titles[c] != "index"]
+    if len(indexes) > 1:
+        indexes.sort(key=sheet.is_unique, reverse=True)
+    return indexes
+
+
+def rows_with_ids(sheet: Sheet, column: int | None, keys: list[int], known: TableLayout) -> Rows:
+    """Return the rows that this column names, or else any index."""
+    cells = {sheet.titles[key]: sheet.columns[key] for key in keys}
+    required = tuple(sheet.titles_of(sheet.named(*known.keys)))
+    rows = Rows(sheet.origin, sheet.lines, sheet.unit, frame_index=sheet.index, keys=cells, required=required)
+    if column is None:
+        indexes = index_columns(sheet)
+        return with_ids(rows, sheet, indexes[0], "") if indexes else rows
+    named = with_ids(rows, sheet, column, sheet.titles.get(column, "id"))
+    if named.index.is_unique or column not in keys:
+        return named
+    if named.id_name in required:  # the user said that it names a group, or a time
+        return replace(rows, named_by=tuple(filter(required.__contains__, cells)))
+    if any(map(are_dates, cells.values())) and not pd.DataFrame(cells).duplicated().any():  # a series, on many days
+        return replace(rows, named_by=tuple(cells), required=tuple(cells))
+    return named
+
+
+def with_ids(rows: Rows, sheet: Sheet, column: int, title: str) -> Rows:
+    ids = sheet.text(column) if sheet.unit == "line" else sheet.columns[column]
+    rows = replace(rows, ids=ids, id_name=title)
+    if ids.dtype.kind in "iu":
+        return rows
+    blank = pd.isna(ids)
+    if blank.any() or "" in rows.index:
+        raise InputError(f"{rows.place((sheet.text(column) == '').argmax())}: the id is blank. Fill it in.")
+    if plain(str(ids[-1])) in SUMMARIES:
+        raise InputError(f"{rows.place(-1)} looks like a summary of the rows above. Remove it.")
+    return rows
