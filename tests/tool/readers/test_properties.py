@@ -17,7 +17,7 @@ from ensemblelab.tool.readers.read.reading import read
 pytestmark = pytest.mark.usefixtures("cli")
 FITTED, NEW = slice(0, 150), slice(150, 180)
 TASKS = "numbers", "counts", "one column", "two columns", "logits", "labels"
-FORMATS = "csv", "german", "parquet", "zip", "frames"
+FORMATS = "csv", "txt", "parquet", "csv.zip", "frames"  # a .txt file is German
 NAMINGS = "id", "customer", "date", "store and date", "id and date"
 WORLDS = list(enumerate(product(TASKS, NAMINGS)))
 each_world = pytest.mark.parametrize(
@@ -49,7 +49,7 @@ class World:
         if "frames" in formats:
             return frames
         Path(folder).mkdir(exist_ok=True)
-        files = [f"{folder}/{name}.{dict(german='txt', zip='csv.zip').get(f, f)}" for name, f in zip(frames, formats)]
+        files = [f"{folder}/{name}.{suffix}" for name, suffix in zip(frames, formats, strict=True)]
         for frame, file in zip(frames.values(), files, strict=True):
             if file.endswith("parquet"):
                 frame.to_parquet(file)
@@ -97,10 +97,13 @@ def world(request):
         scores = [{"pred": (3000 + 100 * z[:, 0]).round(digits)} for z in noisy]
         expected = np.mean([own["pred"] for own in scores], 0)[:, None]
     elif task == "logits":
-        labels, scores = {"label": np.take(pets, signal.argmax(1))}, [dict(zip(pets, z.T)) for z in noisy]
+        labels, scores = {"label": np.take(pets, signal.argmax(1))}, [dict(zip(pets, z.T, strict=True)) for z in noisy]
         expected = softmax(noisy, 2).mean(0)
     elif task == "labels":
-        labels, scores = dict(zip(pets, 1 * (signal.T > 0))), [dict(zip(pets, expit(z).T)) for z in noisy]
+        labels, scores = (
+            dict(zip(pets, 1 * (signal.T > 0), strict=True)),
+            [dict(zip(pets, expit(z).T, strict=True)) for z in noisy],
+        )
         expected = expit(noisy).mean(0)
     else:
         labels, chances = {"label": np.where(signal[:, 0] > 0, "yes", "no")}, expit(noisy)[..., 0].round(2)
@@ -178,7 +181,7 @@ def test_what_is_stated_is_obeyed(seed):
 
     # What is stated of new files stands before what the fit found.
     found = Ensemble.fit(
-        {"a": 3 * np.eye(3)[pd.factorize(labels, sort=True)[0]] + scores}, labels, "average-probabilities"
+        {"a": 3 * np.eye(3)[pd.factorize(labels, sort=True)[0]] + np.log(scores)}, labels, "average-probabilities"
     )
     close(found.predict(saved, options=options, trust=["a"]).iloc[:, 2:], expected)
     tested = compare(saved, labels, test_scores=saved, test_labels=labels, options=options, methods=["vote"])

@@ -10,7 +10,7 @@ from ensemblelab.core.arrays import Array
 from ensemblelab.tool.readers.files.blocks import Block
 from ensemblelab.tool.readers.files.sheet import Sheet, from_array
 from ensemblelab.tool.readers.names import CONFIDENCE, LABEL_NAMES, lists_classes, plain
-from ensemblelab.tool.readers.options import Options
+from ensemblelab.tool.readers.options import Options, stated_for
 from ensemblelab.tool.readers.read.columns import columns_of
 from ensemblelab.tool.readers.read.folds import folds_in_array, folds_in_table, mean_of_folds
 from ensemblelab.tool.readers.read.members import Claims
@@ -42,6 +42,8 @@ def sources_of(claims: Claims, layout: Layout, options: Options, target: Target 
                     tables[block.origin] = table_of(block, block.content, scores[block.origin], layout, target)
                 for columns in picked[position, block.origin]:
                     source = with_scores(tables[block.origin], block.content, columns, member)
+                    if stated_for(member.name, options.order):  # it is about this file's columns, whatever their titles
+                        source = replace(source, values=source.values[:, np.argsort(columns)], columns=[])
                     parts += folds_in_table(source, member, layout, options)
             else:
                 for values in folds_in_array(as_scores(block, member), block.origin, member, layout, options):
