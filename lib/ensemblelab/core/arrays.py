@@ -5,7 +5,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
 from ensemblelab.core.errors import InputError, listed
@@ -40,7 +39,11 @@ def as_array(values: Any) -> Array:
 
 def namespace(array: Any) -> Any:
     """Gives the array API's functions for an array or a tensor. NumPy's own are a little quicker than wrapped ones."""
-    return np if isinstance(array, np.ndarray) else array_namespace(array)
+    if isinstance(array, np.ndarray):
+        return np
+    from array_api_compat import array_namespace  # only now, so that a machine that just trains does not need it
+
+    return array_namespace(array)
 
 
 def blocks(array: Any) -> Iterator[slice]:

@@ -140,6 +140,18 @@ def bfgs_update(hessian: Floats, moved: Floats, change: Floats) -> Floats:
     return hessian + change[:, None] * change / curvature - pushed[:, None] * pushed / modelled
 
 
+def draw_rows(shares: Floats, misses: Floats, draws: int, rarity: Floats | float = 1.0) -> tuple[Integers, Floats]:
+    """Draws examples, and gives each the share that keeps a mean over them unbiased.
+
+    Examples that the ensemble is sure of add almost no curvature, so few of them are drawn, unless they are rare.
+    """
+    odds = shares * (misses.clip(max=0.5) + 0.1 * rarity * misses.mean() + 1e-12)
+    odds /= odds.sum()
+    places = (np.arange(draws) + np.random.default_rng(0).random(draws)) / draws  # one in each equal stretch
+    chosen, counts = np.unique(np.searchsorted(odds.cumsum(), places), return_counts=True)
+    return chosen, counts * shares[chosen] / (draws * odds[chosen])
+
+
 class LogitLoss:
     """The NLL of softmax(Σ w_j s_j), for weights w and logits s.
 
@@ -173,18 +185,6 @@ class LogitLoss:
         noise = 0.0 if self.precision is np.float64 else 1e-6 * (1 + loss)
         return Point(weights, loss, gradient, -np.expm1(-losses), noise)
 
-    def _sample(self, point: Point, draws: int) -> tuple[Integers, Floats]:
-        """Draws examples, and gives each the share that keeps a mean over them unbiased.
-
-        Examples that the ensemble is sure of add almost no curvature, so few of them are drawn.
-        """
-        misses = point.miss_probability
-        odds = self.shares * (misses.clip(max=0.5) + 0.1 * misses.mean() + 1e-12)
-        odds /= odds.sum()
-        places = (np.arange(draws) + np.random.default_rng(0).random(draws)) / draws  # one in each equal stretch
-        chosen, counts = np.unique(np.searchsorted(odds.cumsum(), places), return_counts=True)
-        return chosen, counts * self.shares[chosen] / (draws * odds[chosen])
-
     def hessian(self, point: Point, exact: bool) -> Floats:
         """Gives the mean covariance of the members' logits under the ensemble's own probabilities."""
         examples, members, classes = self.logits.shape
@@ -192,7 +192,7 @@ class LogitLoss:
         chosen: Integers = np.arange(examples)
         shares = self.shares
         if not exact and examples > 2 * draws:
-            chosen, shares = self._sample(point, draws)
+            chosen, shares = draw_rows(shares, point.miss_probability, draws)
         hessian = np.zeros((members, members))
         for part, block in self.logits[chosen].blocks():
             block = block.astype(self.precision, order="C")  # (n, m, k)

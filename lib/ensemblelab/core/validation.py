@@ -138,10 +138,10 @@ def stored(state: State, field: str, shape: tuple[int | None, ...]) -> Floats:
     return array
 
 
-def stored_shares(state: State, members: int) -> Floats:
+def stored_shares(state: State, members: int, field: str = "weights") -> Floats:
     """Reads the stored weights of an average."""
-    weights = stored(state, "weights", (members,))
-    require(weights.min() >= -1e-9 and abs(weights.sum() - 1) < 1e-3, "weights", "non-negative, and sum to 1")
+    weights = stored(state, field, (members,))
+    require(weights.min() >= -1e-9 and abs(weights.sum() - 1) < 1e-3, field, "non-negative, and sum to 1")
     return weights
 
 

@@ -69,7 +69,7 @@ def test_absolute_loss_is_the_linear_programs():
     slack, members = np.eye(300), x.shape[1]
     columns = np.column_stack([x, np.ones(300), -np.ones(300), slack, -slack])
     best = linprog(np.r_[np.zeros(members + 2), np.ones(600)], A_eq=columns, b_eq=y).fun
-    assert np.abs(model.predict(x) - y).sum() == pytest.approx(best, rel=2e-4)
+    assert np.abs(x @ model.weights_ + model.intercept_ - y).sum() == pytest.approx(best, rel=2e-4)
 
 
 def test_the_log_scale_is_scikit_learns_regression_of_logarithms():

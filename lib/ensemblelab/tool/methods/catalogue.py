@@ -80,7 +80,7 @@ def regression(rule: str, complexity: Complexity, intercept: bool = False) -> Me
     """Makes a row for regression. A search follows any metric, and the other rules only those that have a loss."""
 
     def for_metric(metric: Metric) -> RegressionEnsemble | None:
-        if rule in SEARCHES or metric.key in ("mae", "msle", "rmsle"):
+        if rule in SEARCHES or metric.key in ("mae", "mape", "msle", "rmsle"):
             return RegressionEnsemble(rule, metric=metric, intercept=intercept)
         return None
 

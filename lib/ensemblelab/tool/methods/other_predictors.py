@@ -12,6 +12,7 @@ from ensemblelab.core.predictors import Form, Mixture, weighted_sum
 from ensemblelab.tool.scores.odds import log_odds, two_classes
 
 TINY = 1e-300  # stands in for a probability of 0 inside a logarithm
+LEAST = 1e-13  # is added to a member's probabilities, so that a wild logit has a bounded say
 TIE = 1e-6  # a module's log-odds that are this close, relative to their size, differ only by float32's rounding
 
 
@@ -37,6 +38,36 @@ class LinearLogits:
         else:
             total = xp.tensordot(centred(logits), self.weights, axes=2)
         return softmax(total + self.intercept)
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A form that is given the scores as another has prepared them."""
+
+    prepare: Form
+    form: Form
+
+    def __call__(self, scores: Floats) -> Floats:
+        return self.form(self.prepare(scores))
+
+
+@dataclass(frozen=True)
+class Pools:
+    """The inputs of the shrunk Super Learner, (n, 2m + 1, k).
+
+    They are each member's log-probabilities, then its probabilities, and then how far the logarithm of the members'
+    mixture lies above the average of their logarithms. In that average one member's 0 is a veto. In the others it is not.
+    """
+
+    scales: Floats  # (m,), of the logits
+    shares: Floats  # (m,), in the mixture and in the average
+
+    def __call__(self, logits: Floats) -> Floats:
+        xp = namespace(logits)
+        probabilities = softmax(logits * self.scales[:, None]) + LEAST
+        logs = xp.log(probabilities)
+        mixing = xp.log(weighted_sum(self.shares, probabilities)) - weighted_sum(self.shares, logs)
+        return xp.concat([logs, probabilities, mixing[:, None]], axis=1)
 
 
 @dataclass(frozen=True)
@@ -109,20 +140,53 @@ class Network:
 
 
 @dataclass(frozen=True)
+class Tamed:
+    """Numeric predictions of shape (n, m), each brought within reach of its row's weighted median."""
+
+    votes: Floats  # (m,): the members' weights in the median, which sum to 1
+    reach: float
+
+    def median(self, predictions: Floats) -> Floats:
+        """Gives the weighted median of each row, as (n, 1)."""
+        xp = namespace(predictions)
+        order = predictions.argsort(1)
+        middle = (self.votes[order].cumsum(1) < 0.5).sum(1)[:, None]
+        return xp.take_along_axis(predictions, xp.take_along_axis(order, middle, axis=1), axis=1)
+
+    def __call__(self, predictions: Floats) -> Floats:
+        median = self.median(predictions)
+        return predictions.clip(median - self.reach, median + self.reach)
+
+
+@dataclass(frozen=True)
 class WeightedSum:
-    """A weighted sum of numeric predictions of shape (n, m)."""
+    """A weighted sum of numeric predictions of shape (n, m). It passes a bound only as far as some member does."""
 
     weights: Floats  # (m,)
     intercept: float = 0.0
-    logarithmic: bool = False  # the sum is taken on the scale of log(1 + y)
+    floor: float | None = None
+    ceiling: float | None = None
 
     def __call__(self, predictions: Floats) -> Floats:
         xp = namespace(predictions)
-        if self.logarithmic:
-            predictions = xp.log1p(predictions.clip(min=0))
         # Exported as `@`, the product of a subset of the columns and a vector came out wrong in ONNX Runtime 1.32.
         total = xp.einsum("nm,m->n", predictions, self.weights) + self.intercept
-        return xp.expm1(total.clip(min=0)) if self.logarithmic else total
+        if self.floor is not None:
+            total = xp.maximum(total, xp.minimum(xp.min(predictions, axis=1), self.floor))
+        if self.ceiling is not None:
+            total = xp.minimum(total, xp.maximum(xp.max(predictions, axis=1), self.ceiling))
+        return total
+
+
+@dataclass(frozen=True)
+class Logarithmic:
+    """A numeric form that works on the scale of log(1 + y)."""
+
+    form: Form
+
+    def __call__(self, predictions: Floats) -> Floats:
+        xp = namespace(predictions)
+        return xp.expm1(self.form(xp.log1p(predictions.clip(min=0))).clip(min=0))
 
 
 @dataclass(frozen=True)

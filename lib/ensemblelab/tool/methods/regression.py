@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from ensemblelab.core.arrays import Floats, as_array, shares_of
 from ensemblelab.core.errors import InputError, check_option
 from ensemblelab.core.newton import nearest_in_hull, nonnegative_fit
+from ensemblelab.core.predictors import Form
 from ensemblelab.core.validation import (
     State,
     as_scores,
@@ -23,8 +24,8 @@ from ensemblelab.core.validation import (
     stored_shares,
 )
 from ensemblelab.tool.methods.member_selection import Scores, greedy_weights, top_weights
-from ensemblelab.tool.methods.other_predictors import WeightedSum
-from ensemblelab.tool.methods.shrinkage import shrunk_regression
+from ensemblelab.tool.methods.other_predictors import Chain, Logarithmic, Tamed, WeightedSum
+from ensemblelab.tool.methods.shrunk_regression import fit_taming, shrunk_regression
 from ensemblelab.tool.methods.thresholds import Judge, fit_rule
 from ensemblelab.tool.methods.wrappers import group_codes
 from ensemblelab.tool.metrics.choice import MetricChoice, find_metric
@@ -75,20 +76,27 @@ def inverse_error_weights(errors: Floats) -> Floats:
     return given_weights(1 / errors if errors.all() else 1.0 * (errors == 0), len(errors))
 
 
+def natural_bounds(targets: Floats) -> dict[str, float]:
+    """Finds the bounds that the targets seem to have: 0 for counts and amounts of one sign, and 1 for proportions."""
+    if targets.min() < 0:
+        return {"ceiling": 0.0} if targets.max() <= 0 else {}
+    return {"floor": 0.0, "ceiling": 1.0} if targets.max() <= 1 else {"floor": 0.0}
+
+
 class RegressionEnsemble(RegressorMixin, BaseEstimator):
     """A weighted sum of predictions of shape (examples, members).
 
     Parameters
     ----------
     rule : {"convex", "shrunk", "nonnegative", "average", "inverse-error", "discrete", "top", "greedy"}
-        In that order: the Super Learner; the shrunk Super Learner, whose weights sum to 1 and may be negative;
+        In that order: the Super Learner; the shrunk Super Learner, which also learns a scale and an intercept;
         non-negative weights that need not sum to 1; equal or given weights; weights in proportion to 1 / MSE, which is
         optimal for uncorrelated errors; the best member; the average of the best k; and greedy selection.
     weights : array-like of shape (members,), optional
         For the rule "average".
     metric : str or callable, optional
-        What the rule minimises; the MSE by default. "mae" fits by absolute loss, and "rmsle" combines on the scale of
-        log(1 + y). "discrete", "top" and "greedy" follow any other metric too.
+        What the rule minimises; the MSE by default. "mae" and "mape" fit by absolute loss, and "rmsle" combines on the
+        scale of log(1 + y). "discrete", "top" and "greedy" follow any other metric too.
     intercept : bool
         For "convex" and "nonnegative": remove a bias that the members share.
 
@@ -100,6 +108,7 @@ class RegressionEnsemble(RegressorMixin, BaseEstimator):
 
     intercept_: float = 0.0
     logarithmic_: bool = False
+    taming_: Tamed | None = None
 
     def __init__(
         self,
@@ -125,15 +134,21 @@ class RegressionEnsemble(RegressorMixin, BaseEstimator):
         counts = None if sample_weight is None else row_weights(sample_weight, len(targets))
         metric = find_metric(REGRESSION, self.metric, None, Classes([]), targets)
         metric(targets, targets)  # refuses targets that it cannot score
-        self.logarithmic_, self.intercept_ = metric.key in ("msle", "rmsle"), 0.0
-        x, scaled, shares = self._scaled(predictions), self._scaled(targets), shares_of(counts, len(targets))
+        is_absolute, emphasis = metric.key in ("mae", "mape"), counts
+        if metric.key == "mape":  # It is the absolute loss, with more weight on small targets.
+            emphasis = shares_of(counts, len(targets)) / np.abs(targets)
+        self.logarithmic_, self.intercept_, self.taming_ = metric.key in ("msle", "rmsle"), 0.0, None
+        x, scaled, shares = self._scaled(predictions), self._scaled(targets), shares_of(emphasis, len(targets))
+        # Only these rules can predict what lies beyond all the members.
+        self.bounds_ = natural_bounds(scaled) if self._is_free or self.intercept else {}
         match self.rule:
             case "convex" | "nonnegative":
-                solve = least_absolute if metric.key == "mae" else least_squares
+                solve = least_absolute if is_absolute else least_squares
                 self.weights_, self.intercept_ = solve(x, scaled, shares, self.rule == "convex", self.intercept)
             case "shrunk":
-                power = 1 if metric.key == "mae" else 2
-                self.weights_ = shrunk_regression(x, scaled, counts, group_codes(groups, len(targets)), power)
+                self.taming_ = fit_taming(x, scaled, shares)
+                codes, power = group_codes(groups, len(targets)), 1 if is_absolute else 2
+                self.weights_, self.intercept_ = shrunk_regression(self.taming_(x), scaled, emphasis, codes, power)
             case "average":
                 self.weights_ = given_weights(self.weights, x.shape[1])
             case "inverse-error":
@@ -165,23 +180,35 @@ class RegressionEnsemble(RegressorMixin, BaseEstimator):
         return self.form(np.where(self.needed, predictions, 0))
 
     @property
-    def form(self) -> WeightedSum:
-        return WeightedSum(self.weights_, self.intercept_, self.logarithmic_)
+    def _is_free(self) -> bool:
+        """Whether the weights may have any sum."""
+        return self.rule in ("nonnegative", "shrunk")
+
+    @property
+    def form(self) -> Form:
+        form: Form = WeightedSum(self.weights_, self.intercept_, **self.bounds_)
+        if self.taming_:
+            form = Chain(self.taming_, form)
+        return Logarithmic(form) if self.logarithmic_ else form
 
     def state(self) -> State:
-        state: dict[str, Any] = {"weights": self.weights_.tolist()}
-        if self.intercept:
-            state["intercept"] = [self.intercept_]
-        if self.logarithmic_:
-            state["logarithmic"] = True
-        return state
+        state: dict[str, Any] = {"weights": self.weights_.tolist(), "intercept": [self.intercept_]}
+        if self.taming_:
+            state["taming"] = {"votes": self.taming_.votes.tolist(), "reach": self.taming_.reach}
+        return state | {"bounds": self.bounds_, "logarithmic": self.logarithmic_}
 
     def restore(self, state: State, members: int, classes: int = 0) -> Self:
-        free = self.rule in ("nonnegative", "shrunk")
-        self.weights_ = stored(state, "weights", (members,)) if free else stored_shares(state, members)
+        self.weights_ = stored(state, "weights", (members,)) if self._is_free else stored_shares(state, members)
         require(self.rule == "shrunk" or self.weights_.min() >= -1e-9, "weights", "non-negative")
-        self.intercept_ = float(stored(state, "intercept", (1,))[0]) if self.intercept else 0.0
         self.logarithmic_ = bool(state.get("logarithmic"))
+        # Files before version 5 have no bounds and no taming, and an intercept only if it was asked for.
+        self.intercept_ = float(stored(state, "intercept", (1,))[0]) if self.intercept or "intercept" in state else 0.0
+        bounds, self.taming_ = state.get("bounds", {}), None
+        require(isinstance(bounds, dict) and set(bounds) <= {"floor", "ceiling"}, "bounds", "a floor and a ceiling")
+        self.bounds_ = {side: float(stored(bounds, side, ())) for side in bounds}
+        if taming := state.get("taming"):
+            self.taming_ = Tamed(stored_shares(taming, members, "votes"), float(stored(taming, "reach", ())))
+            require(self.taming_.reach >= 0, "reach", "0 or more")
         return self
 
     @property

@@ -1,131 +1,199 @@
-"""The shrunk Super Learner, whose weights leave the average only as far as the labels bear out.
+"""The shrunk Super Learner for classes, which leaves an average only as far as the labels bear out.
 
-Learning m free weights on n examples costs about (m − 1) / 2n nats, which is often more than they gain. So the
-weights get a Gaussian prior around an average. How loosely it holds them, its *width*, is not tuned: the fits for
-several widths are averaged by their *evidence*, the probability that each gives to the labels.
-
-The constants were chosen on the `short` and `studies` libraries and on synthetic tasks. Notebook 16 writes the method
-out, and tests it on other libraries.
+Read `shrunk_fit` first. The constants were chosen on the `short` library and on the predictions of trees, linear
+models, networks and people for 15 other tasks. docs/methods.md says what each ingredient gains.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg.lapack import dgesv
 
 from ensemblelab.core.arrays import Floats, Integers, part_of, shares_of, softmax, subsample
-from ensemblelab.core.combiners import one_blas_thread
+from ensemblelab.core.combiners import Combiner, one_blas_thread
 from ensemblelab.core.member_scores import MemberScores, precision_for
-from ensemblelab.core.newton import Objective, Point, logit_loss
-from ensemblelab.core.temperature import fit_temperature
-from ensemblelab.core.validation import counted_rows
-from ensemblelab.tool.methods.other_predictors import TINY
-from ensemblelab.tool.methods.penalties import Penalised
-from ensemblelab.tool.methods.stacking import LinearStack
+from ensemblelab.core.newton import Objective, Point, draw_rows, logit_loss
+from ensemblelab.core.predictors import Form, weighted_sum
+from ensemblelab.core.validation import State, counted_rows, require, stored
+from ensemblelab.tool.methods.other_predictors import Chain, LinearLogits, Pools
+from ensemblelab.tool.methods.posterior import CLEAR_GAIN, CLOSE, effective_examples, posterior_mean
 from ensemblelab.tool.methods.wrappers import group_codes
 
-# How far a weight may stray from the centre, as a standard deviation in units of 1 / members. The first width is all
-# but the centre itself, and the last is all but free.
-WIDTHS = np.array([0.01, 0.1, 0.3, 1, 3, 10, 30])
-TOTAL_WIDTH = 0.5  # the standard deviation of the weights' sum, which acts as 1 / temperature
+# How far a weight may stray from its share, as a standard deviation in units of 1 / members. The first width is all
+# but the average itself, and the last is all but free.
+WIDTHS = np.array([0.1, 1, 1, 3, 10, 40])
+# For members of one kind, such as networks, the logits alone are hard to beat. The first two priors then hold the
+# other inputs near 0, by this factor on their standard deviations.
+FREEDOM_IF_ALIKE = np.array([0.1, 0.1, 1, 1, 1, 1])
+# The prior's other standard deviations.
+TOTAL = 0.2  # of the sum of the weights, which acts as 1 / temperature
+INTERCEPT = 0.05  # times the width
+PROBABILITIES = 2.2  # of the weight of the probabilities of a member that has the whole share
+MIXTURE = 0.6  # of the weight of the mixture
+UNLIKE = 1.2  # Members are of unlike kinds if they need scales that differ by this factor.
 LIKE_SCALE = 1.5  # Better networks have somewhat larger logits, which is worth keeping. Beyond this factor it is not.
-CLEAR_GAIN = 8  # the nats that a temperature must gain; on a few nearly separable examples it is wild, and gains less
-PRIOR_MISSES = 1.5  # added to each member's summed loss, so that one or two lucky examples do not set the centre
-KINK = 0.1  # The absolute loss is rounded within this share of a typical error, as Newton's method needs curvature.
+LEAN = 4  # a member's share falls as this power of its Brier score
+PRIOR_MISSES = 1  # added to each member's summed score, so that one or two lucky examples do not set the shares
+MILD = 2  # a factor for the logits that is nearer to 1 than this needs no repair, since the prior allows it
+REPAIR_WIDTH = 5  # the standard deviation of a repair's numbers, which keeps them finite on separable examples
+WILD = 5  # A row's logits are wild if they lie this many times as far apart as those of 9 rows in 10.
+MOST_INTERCEPTS = 20  # classes; beyond it each has too few examples to learn an intercept from
+MOST_POOLED = 100  # classes; beyond it the pools would take many times the time and memory of the logits alone
+MOST_ROWS, MOST_CELLS, FEWEST_ROWS = 20_000, 100_000, 500  # in the sample of a large fit; a cell is a row's class
+TRUSTED = 0.01  # A Newton step on all the rows is the last if it would gain less than this share of the loss.
 
 
-def posterior_mean(loss: Objective, shares: Floats, units: Floats, examples: float) -> Floats:
-    """Minimises the loss under each width of the prior, and averages the weights by the widths' evidence.
-
-    The loss is a mean NLL over this many independent examples. The prior's centre is `shares * units`, where the
-    shares sum to 1, and the units put the members on one scale.
-    """
-    members, centre = len(shares), shares * units
-    # A weight departs from its share of the total with a variance of width² × share / members.
-    departures = (np.eye(members) - shares[:, None]) / units * np.sqrt(members / shares)[:, None]
-    total_precision = np.outer(1 / units, 1 / units) / TOTAL_WIDTH**2
-    precisions = total_precision + departures.T @ departures / WIDTHS[:, None, None] ** 2  # (widths, members, members)
-
-    # One fit serves every width, through the quadratic model of the loss around it (Laplace's approximation).
-    # That model is poor far out, so the fit is repeated for as long as a wider prior has more evidence.
-    weights: Floats = centre
-    for fitted in np.flatnonzero(WIDTHS >= 1):
-        weights = Penalised(loss, precisions[fitted] / examples, centre).minimum(weights, tol=0.01 / examples)
-        point = loss.at(weights)
-        hessian = examples * loss.hessian(point, exact=True)
-        pull = hessian @ (weights - centre) - examples * point.gradient  # of the labels, on weights at the centre
-        moves, pivots = np.empty((2, len(WIDTHS), members))
-        for n, precision in enumerate(precisions):  # One LU factorisation gives both the move and the determinant.
-            factors, _, moves[n], _ = dgesv(hessian + precision, pull)
-            pivots[n] = factors.diagonal()
-        log_evidence = (moves @ pull - np.log(np.abs(pivots)).sum(1)) / 2 - (members - 1) * np.log(WIDTHS)
-        if log_evidence.argmax() <= fitted:
-            break
-    return centre + softmax(log_evidence) @ moves
-
-
-def effective_examples(losses: Floats, sample_weight: Floats | None, groups: Integers | None) -> float:
-    """Counts the independent, unweighted examples that would compare the members as precisely as these do.
-
-    `losses` is (examples, members). Uneven weights lower the count, and so do groups whose rows all favour the same
-    members. Groups whose rows are merely all easy, or all hard, do not.
-    """
-    if sample_weight is None and groups is None:
-        return len(losses)
-    row_shares = shares_of(sample_weight, len(losses))
-    relative = losses / (row_shares @ losses + TINY)  # so that a hopeless member does not drown the others
-    contrasts = relative - relative.mean(1, keepdims=True)
-    parts = contrasts.T * row_shares  # (members, examples): the independent terms of each member's mean
-    if groups is not None:
-        parts = np.array([np.bincount(groups, part) for part in parts])
-    # One member, or one group, leaves nothing to measure. The two small terms then give the number of rows.
-    return min(len(losses), (row_shares @ (contrasts**2).sum(1) + 1e-10) / ((parts**2).sum() + 1e-20))
+def spreads_of(logits: Floats) -> tuple[Floats, Floats]:
+    """Gives the standard deviation of each row's logits over the classes, and the factor that tames a wild row."""
+    spreads = np.ascontiguousarray(np.moveaxis(logits, -1, 0), np.float64).std(0)
+    limit = WILD * np.sort(spreads, 0)[len(spreads) * 9 // 10]
+    return spreads, np.divide(limit, spreads, out=np.ones_like(spreads), where=(spreads > limit) & (limit > 0))
 
 
 def common_scale(logits: MemberScores) -> Floats:
     """Gives each member the factor that brings the size of its logits near to the median member's."""
-    spreads = np.asarray(logits[subsample(len(logits), 200)], np.float64).std(2).mean(0)
+    spreads = np.multiply(*spreads_of(np.asarray(logits[subsample(len(logits), 200)]))).mean(0)
     spreads[spreads < 1e-6] = 1  # a member that says nothing has no scale
     typical = np.exp(np.median(np.log(spreads)))
     return spreads.clip(typical / LIKE_SCALE, typical * LIKE_SCALE) / spreads
 
 
-def shrunk_weights(
-    logits: MemberScores, labels: Integers, sample_weight: Floats | None, groups: Integers | None
-) -> Floats:
-    """Finds a weight for each member's logits."""
-    precision = precision_for(logits)
-    loss, units = logit_loss(logits, labels, sample_weight, precision), common_scale(logits)
-
-    # The centre leans towards the better members. Their loss is the square of the probability that they deny the
-    # true class: it is bounded, so on few examples it is far steadier than the NLL.
-    losses = np.empty(logits.shape[:2])
-    for rows, block in logits.blocks():
-        losses[rows] = np.expm1(MemberScores(block * units[:, None]).true_log_probabilities(labels[rows])) ** 2
-    examples = effective_examples(losses, sample_weight, groups)
-    merits = (shares_of(sample_weight, len(labels)) @ losses + PRIOR_MISSES / examples) ** -2
-    shares = merits / merits.sum()
-
-    # Members that are all far too sure, or far too timid, get a temperature that the prior would not allow.
-    centre = shares * units
-    temperature = fit_temperature(logits.map(lambda block: centre.astype(precision) @ block), labels, sample_weight)
-    if examples * (loss.at(centre).loss - loss.at(centre / temperature).loss) > CLEAR_GAIN:
-        units /= temperature
-    return posterior_mean(loss, shares, units, examples)
+def member_shares(logits: MemberScores, scales: Floats, labels: Integers, rows: Floats, examples: float) -> Floats:
+    """Leans towards the members of low Brier score. It is bounded, so on few examples far steadier than the NLL."""
+    scores = np.zeros(len(scales))
+    for part, block in logits.blocks():
+        errors = softmax(block * scales[:, None])
+        errors[np.arange(len(block)), :, labels[part]] -= 1
+        scores += rows[part] @ (errors**2).sum(2) / 2
+    return softmax(-LEAN * np.log(scores + PRIOR_MISSES / examples)).clip(min=1e-6)
 
 
-class ShrunkSuperLearner(LinearStack):
+def with_intercepts(inputs: Floats) -> Floats:
+    """Adds to inputs (n, inputs, k) one for each class's intercept, unless the classes are too many."""
+    examples, _, classes = inputs.shape
+    if classes > MOST_INTERCEPTS:
+        return inputs
+    return np.concatenate([inputs, np.broadcast_to(np.eye(classes), (examples, classes, classes))], axis=1)
+
+
+def repair(average: Floats, labels: Integers, weights: Floats | None, examples: float) -> tuple[float, Floats]:
+    """Finds a factor for logits (n, k), and any intercepts. They are 1 and zeros, unless those are clearly wrong."""
+    spreads, taming = spreads_of(average)
+    size = (spreads * taming).mean() or 1.0
+    inputs = with_intercepts((average * (taming / size)[:, None])[:, None])
+    count, loss = inputs.shape[1], logit_loss(MemberScores(inputs), labels, weights)
+    first, precision = np.eye(count)[0], np.eye(count) / REPAIR_WIDTH**2
+    # The start must not saturate the softmax, which would leave Newton's method no curvature.
+    fitted, _ = posterior_mean(loss, examples, np.zeros(count), precision[None], start=min(size, 2) * first)
+    clearly_worse = loss.at(fitted).loss + (CLEAR_GAIN + count) / examples
+
+    factor = fitted[0] / size  # 0 for members that say nothing
+    is_gross = factor and not 1 / MILD < factor < MILD and loss.at(size * first).loss > clearly_worse
+    is_biased = count > 1 and loss.at(fitted[0] * first).loss > clearly_worse
+    return factor if is_gross else 1.0, is_biased * fitted[1:]
+
+
+def prior(shares: Floats, intercepts: Floats, is_pooled: bool, are_unlike: bool) -> tuple[Floats, Floats]:
+    """Gives the prior's centre, and its precision at each width, for weights in the order of the inputs."""
+    members = len(shares)
+    freedom = np.ones(len(WIDTHS)) if are_unlike else FREEDOM_IF_ALIKE
+    of_pools = [*(PROBABILITIES * np.sqrt(shares)), MIXTURE] if is_pooled else []
+    # A repair's intercepts suit the average, and must be free to follow the weights as they leave it.
+    of_intercepts = np.add.outer(INTERCEPT * WIDTHS, TOTAL * np.abs(intercepts))
+    deviations = np.hstack([np.outer(freedom, of_pools), of_intercepts])
+    diagonals = np.hstack([np.zeros((len(WIDTHS), members)), deviations**-2])
+    precisions = diagonals[:, None] * np.eye(diagonals.shape[1])
+
+    # A logit's weight departs from its share of their total with a variance of width² × share / members.
+    departures = members * (np.diag(1 / shares) - 1 / shares.sum())
+    precisions[:, :members, :members] = np.multiply.outer(WIDTHS**-2, departures) + TOTAL**-2
+    return np.concatenate([shares, np.zeros(len(of_pools)), intercepts]), precisions
+
+
+def sample_of(
+    logits: MemberScores, labels: Integers, weights: Floats | None
+) -> tuple[MemberScores, Integers, Floats | None]:
+    """Draws weighted rows that stand for a large fit's. Hard examples and rare classes teach most, and come oftener."""
+    examples, members, classes = logits.shape
+    draws = max(min(MOST_ROWS, MOST_CELLS // classes), FEWEST_ROWS, 40 * members)
+    if examples <= 2 * draws:
+        return logits, labels, weights
+    misses = 1 - np.exp(logits.true_log_probabilities(labels)).mean(1)
+    rarity = examples / (classes * np.bincount(labels)[labels])
+    rows, shares = draw_rows(shares_of(weights, examples), misses, draws, rarity)
+    return logits[rows], labels[rows], shares
+
+
+@dataclass(frozen=True)
+class LargeLoss:
+    """The NLL over every row of a large fit, which never holds all their inputs. A sample gives its Hessian."""
+
+    logits: MemberScores
+    inputs: Form
+    labels: Integers
+    shares: Floats
+    sample: Objective
+
+    def at(self, weights: Floats) -> Point:
+        loss, gradient = 0.0, np.zeros_like(weights)
+        for rows, block in self.logits.blocks():
+            inputs, shares = MemberScores(self.inputs(block)), self.shares[rows]
+            part = logit_loss(inputs, self.labels[rows], shares, precision_for(self.logits)).at(weights)
+            loss += shares.sum() * part.loss
+            gradient += shares.sum() * part.gradient
+        return replace(self.sample.at(weights), loss=loss, gradient=gradient)
+
+    def hessian(self, point: Point, exact: bool) -> Floats:
+        return self.sample.hessian(point, exact)
+
+
+def shrunk_fit(
+    logits: MemberScores, labels: Integers, weights: Floats | None, groups: Integers | None
+) -> tuple[Floats, Floats, Floats]:
+    """Gives each member's scale and share, and the weights: of the inputs of `Pools`, and of any intercepts."""
+    examples: float = len(labels)
+    if weights is not None or groups is not None:
+        examples = effective_examples(np.expm1(logits.true_log_probabilities(labels)) ** 2, weights, groups)
+    sample, truth, counts = sample_of(logits, labels, weights)
+
+    scales = common_scale(logits)
+    shares = member_shares(sample, scales, truth, shares_of(counts, len(truth)), examples)
+    # Members that are all far too sure, too timid or biased get a repair that the prior would not allow.
+    factor, intercepts = repair(sample.map(partial(weighted_sum, shares * scales)), truth, counts, examples)
+    is_pooled, are_unlike = logits.shape[2] <= MOST_POOLED, scales.max() > UNLIKE * scales.min()
+    scales *= factor
+
+    def inputs(block: Floats) -> Floats:
+        if is_pooled:
+            return with_intercepts(Pools(scales, shares)(block))
+        return block * scales[:, None].astype(precision_for(logits))
+
+    loss = logit_loss(MemberScores(sample.map(inputs)), truth, counts, precision_for(logits))
+    centre, precisions = prior(shares, intercepts, is_pooled, are_unlike)
+    fitted, likeliest = posterior_mean(loss, examples, centre, precisions)
+    if sample is not logits:  # Steps on all the rows, and mostly just one, take away the luck of the sample.
+        whole = LargeLoss(logits, inputs, labels, shares_of(weights, len(labels)), loss)
+        close = CLOSE + TRUSTED * examples * loss.at(fitted).loss
+        fitted, _ = posterior_mean(whole, examples, centre, precisions[likeliest:], fitted, close)
+    return scales, shares, fitted
+
+
+class ShrunkSuperLearner(Combiner):
     """A Super Learner that stays near the average of the logits until the labels show a better weighting.
 
-    It has nothing to tune. With few examples or equal members it is nearly the average, and with thousands of
-    examples nearly the free `SuperLearner`. For numeric predictions, use `RegressionEnsemble("shrunk")`.
+    It has nothing to tune. Beside the members' logits it weighs their probabilities, so that no member has a veto, and
+    it learns an intercept for each class. For numeric predictions, use `RegressionEnsemble("shrunk")`.
 
     Attributes
     ----------
     weights_ : ndarray of shape (members,)
-        They need not sum to 1, and may be negative.
+        Of the logits. They need not sum to 1, and may be negative. They are only a part of the prediction.
+    intercept_ : ndarray of shape (classes,)
+    pools_ : dict of ndarray
+        The members' `scales` and `shares`, and the `weights` of their probabilities and then of their mixture. It is
+        empty beyond 100 classes, where only the logits are weighed.
 
     Examples
     --------
@@ -152,49 +220,33 @@ class ShrunkSuperLearner(LinearStack):
         rows, weights = counted_rows(sample_weight, len(labels))
         codes = part_of(group_codes(groups, len(labels)), rows)
         with one_blas_thread():
-            self.weights_ = shrunk_weights(logits[rows], labels[rows], weights, codes)
+            scales, shares, fitted = shrunk_fit(logits[rows], labels[rows], weights, codes)
+        _, members, classes = logits.shape
+        of_logits, of_pools, intercept = np.split(fitted, [members, 2 * members + 1])
+        self.weights_ = of_logits * scales
+        self.intercept_ = intercept if len(intercept) else np.zeros(classes)
+        self.pools_ = {"scales": scales, "shares": shares, "weights": of_pools} if len(of_pools) else {}
         return self
 
+    @property
+    def form(self) -> Form:
+        if not self.pools_:
+            return LinearLogits(self.weights_, self.intercept_)
+        pools = Pools(self.pools_["scales"], self.pools_["shares"])
+        weights = np.concatenate([self.weights_ / pools.scales, self.pools_["weights"]])
+        return Chain(pools, LinearLogits(weights, self.intercept_))
 
-@dataclass(frozen=True)
-class ErrorLoss:
-    """The mean of |error|^power / power, where the errors are `base + slopes @ weights`.
+    def state(self) -> State:
+        pools = {field: numbers.tolist() for field, numbers in self.pools_.items()}
+        return {"weights": self.weights_.tolist(), "intercept": self.intercept_.tolist(), "pools": pools}
 
-    For errors of typical size 1, that is the NLL under Gaussian noise (power 2) or Laplace noise (power 1).
-    """
-
-    base: Floats  # (examples,)
-    slopes: Floats  # (examples, members)
-    row_shares: Floats
-    power: int
-
-    def at(self, weights: Floats) -> Point:
-        errors = self.base + self.slopes @ weights
-        sizes = np.sqrt(errors**2 + KINK**2)
-        gradient = (self.row_shares * errors * sizes ** (self.power - 2)) @ self.slopes
-        return Point(weights, self.row_shares @ sizes**self.power / self.power, gradient, sizes)
-
-    def hessian(self, point: Point, exact: bool) -> Floats:
-        sizes = point.miss_probability  # `at` keeps each example's error there
-        curvatures = 1 if self.power == 2 else KINK**2 / sizes**3
-        return (self.slopes.T * (self.row_shares * curvatures)) @ self.slopes
-
-
-def shrunk_regression(
-    x: Floats, y: Floats, sample_weight: Floats | None, groups: Integers | None, power: int
-) -> Floats:
-    """Finds weights that sum to 1 for predictions (examples, members), under squared (2) or absolute (1) loss."""
-    row_shares, losses = shares_of(sample_weight, len(y)), np.abs(x - y[:, None]) ** power
-    # The centre leans on a higher power of the risk than for classes, since noise that no member can predict makes
-    # their risks more alike. A member without any error takes all the weight.
-    shares = softmax(-4 * np.log(row_shares @ losses + TINY)).clip(min=1e-30)
-    average = x @ shares
-    errors, slopes = average - y, x - average[:, None]  # Scaling the centre moves no error, so the sum stays 1.
-
-    # The weights are learnt where the members disagree, so the noise is measured there. In counts it is far larger.
-    disagreement = row_shares * (slopes**2 @ shares) + TINY
-    noise = np.average(np.abs(errors) ** power, weights=disagreement) ** (1 / power)
-    if noise <= 1e-9 * np.abs(slopes).max() or not slopes.any():  # the average is exact, or the members are all one
-        return shares
-    loss = ErrorLoss(errors / noise, slopes / noise, row_shares, power)
-    return posterior_mean(loss, shares, np.ones(len(shares)), effective_examples(losses, sample_weight, groups))
+    def _restore(self, state: State, members: int, classes: int) -> None:
+        self.weights_ = stored(state, "weights", (members,))
+        self.intercept_, self.pools_ = np.zeros(classes), {}  # files before version 5 have neither
+        if "intercept" in state:
+            self.intercept_ = stored(state, "intercept", (classes,))
+        if state.get("pools"):
+            sizes = {"scales": members, "shares": members, "weights": members + 1}
+            self.pools_ = {field: stored(state["pools"], field, (size,)) for field, size in sizes.items()}
+            require(bool(self.pools_["scales"].all()), "scales", "other than 0")
+            require(self.pools_["shares"].min() > 0, "shares", "positive")
