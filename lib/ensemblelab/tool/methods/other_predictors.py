@@ -56,7 +56,7 @@ class Pools:
     """The inputs of the shrunk Super Learner, (n, 2m + 1, k).
 
     They are each member's log-probabilities, then its probabilities, and then how far the logarithm of the members'
-    mixture lies above the average of their logarithms. In that average one member's 0 is a veto. In the others it is not.
+    mixture lies above the average of their logarithms. Only in that average is one member's 0 a veto.
     """
 
     scales: Floats  # (m,), of the logits

@@ -58,7 +58,7 @@ def fit_taming(x: Floats, y: Floats, rows: Floats) -> Tamed:
 
 
 def repair(average: Floats, y: Floats, rows: Floats, examples: float) -> tuple[float, float]:
-    """Finds a factor and a shift for the average. They are 1 and 0, unless a straight line is far and clearly better."""
+    """Finds a factor and a shift for the average. They are 1 and 0, unless others are far and clearly better."""
     centred = average - rows @ average
     factor = rows @ (centred * y) / (rows @ centred**2 + TINY)
     shift = rows @ (y - factor * average)
