@@ -9,16 +9,16 @@ from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
+import pandas as pd
 
 from ensemblelab.tool.compare.cross_validation import CrossValidation
 from ensemblelab.tool.compare.scoring import Scored, Scorer
 from ensemblelab.tool.compare.trials import Trial
 from ensemblelab.tool.methods.catalogue import find_method
 from ensemblelab.tool.methods.fitting import Fit, fit_for
-from ensemblelab.tool.metrics.definitions import METRICS
+from ensemblelab.tool.metrics.definitions import METRICS, Takes
 
 ONE_MEMBER = "discrete-super-learner"  # the method under which a member is stored as it is
-merit = attrgetter("merit")
 
 
 class AsSaved(Trial):
@@ -43,16 +43,23 @@ class AsSaved(Trial):
         return tester.member(self.member)
 
 
-def merit_in_sample(trial: Trial) -> float:
-    return trial.validation.scorer.merit(*trial.predict_in_sample())
-
-
 def best_repaired(trial: Trial) -> Trial:
     """Put each member through this trial's method alone, and return the trial of the one that is then best."""
     # Our methods fit as few numbers to one member as to another, so one fit to each ranks them fairly, and only the
     # winner needs the folds. The user's own estimator may learn its rows by heart.
     repaired = [replace(trial, member=member) for member in trial.validation.affordable]
-    return max(repaired, key=merit if trial.method.custom else merit_in_sample)
+    return max(repaired, key=attrgetter("merit" if trial.method.custom else "merit_in_sample"))
+
+
+def may_be_repaired(validation: CrossValidation) -> bool:
+    """Tell whether a repair could change a member's score. It can change the ranks of a label only by a flip."""
+    problem, task = validation.problem, validation.examples.task
+    if validation.metric.takes != Takes.RANKS or (task.exclusive and problem.scores.shape[2] > 2):
+        return True
+    truth = pd.DataFrame(task.ideal(problem.labels, 2))
+    centred = (truth - truth.mean()).fillna(0).to_numpy()  # (examples, labels)
+    covariances = (np.einsum("nk,nk->k", centred, problem.ranking_of(member)) for member in validation.affordable)
+    return any(each.min() < 0 for each in covariances)
 
 
 def has_one_model(validation: CrossValidation) -> bool:

@@ -7,11 +7,12 @@ So there are few candidates, and one of them is the default. `benchmarks/quality
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 
 from tqdm import tqdm
 
 from ensemblelab.core.intervals import Interval
-from ensemblelab.tool.compare.baseline import AsSaved, best_repaired, has_one_model, merit
+from ensemblelab.tool.compare.baseline import AsSaved, best_repaired, has_one_model, may_be_repaired
 from ensemblelab.tool.compare.cross_validation import CrossValidation
 from ensemblelab.tool.compare.scoring import Scorer
 from ensemblelab.tool.compare.trials import Trial
@@ -21,7 +22,6 @@ from ensemblelab.tool.metrics.definitions import METRICS
 CANDIDATES = (  # beside the best member and the task's plain average
     DEFAULT_METHOD,
     "average-logits",  # for members of equal skill
-    "super-learner-intercept",  # for members that share a bias, as those trained on balanced classes do
     "cascade",  # which is tried only under costs or a budget
 )
 # These are there to be compared, even when the user names them. A vote has no probabilities, and Bayes' rules put
@@ -33,6 +33,7 @@ CLEAR = 1.3
 # A loss is negligible below this share of the score's own margin of error: 0.2 points, for 94% right of 5,000 rows.
 NEGLIGIBLE = 1 / 3
 FEWEST_TO_SIMPLIFY = 1000  # rows; on a few hundred, a single member often matches a better ensemble on every one
+merit = attrgetter("merit")
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,6 +60,8 @@ def candidate_methods(validation: CrossValidation) -> list[str]:
     wanted = {task.plain_average, *CANDIDATES}
     if validation.metric.key not in METRICS[task]:
         wanted.add("greedy-selection")  # Only a search can follow a metric of the user's own.
+    if task.exclusive and validation.examples.scores.shape[2] > 20:
+        wanted.add("super-learner-intercept")  # for a bias that members share, which the default then cannot learn
     return sorted(wanted.intersection(validation.default_methods()))
 
 
@@ -93,6 +96,7 @@ class Contest:
         self.default = self.trials.get(DEFAULT_METHOD, self.average)  # the user's `methods` may leave ours out
         self.candidates = [trial for name, trial in sorted(self.trials.items()) if name not in NEVER]
         self.ensemble = choose(self.scorer, self.default, self.candidates)
+        self.as_saved = AsSaved.of(validation, validation.best_as_saved)
         self.has_one_model = has_one_model(validation)
 
     def trials_of(self, chosen: MethodChoice) -> dict[str, Trial]:
@@ -104,17 +108,24 @@ class Contest:
         return {trial.name: trial for trial in bar if trial.scored}
 
     @cached_property
-    def baseline(self) -> Trial:
-        """The best member: as it was saved, or after the default method's repair, or after the best ensemble's.
+    def repaired(self) -> list[Trial]:
+        """The best member after the default method's repair, and the best after that of the best ensemble.
 
         The default's repair always counts, since even a plain average calibrates members that are too sure.
         """
         validation = self.validation
+        if not may_be_repaired(validation):
+            return []
         default = find_method(validation.examples.task, DEFAULT_METHOD, validation.metric)
         repairs = [Trial(validation, DEFAULT_METHOD, default)]
         if self.ensemble.name != DEFAULT_METHOD and not self.ensemble.method.mean_cost:  # a cascade needs several
             repairs.append(self.ensemble)
-        return max(AsSaved.of(validation, validation.best_as_saved), *map(best_repaired, repairs), key=merit)
+        return list(map(best_repaired, repairs))
+
+    @cached_property
+    def baseline(self) -> Trial:
+        """The best member, repaired unless it does better as it was saved."""
+        return max([self.as_saved, *self.repaired], key=merit)
 
     def baseline_of(self, trial: Trial) -> Trial:
         """Return what a method is held against, so that the difference is only what combining adds."""
@@ -128,10 +139,16 @@ class Contest:
 
     @cached_property
     def winner(self) -> Trial:
+        """What to recommend: the best ensemble, or the baseline."""
         if self.has_one_model:
             return self.baseline
-        is_chosen = choose(self.scorer, self.default, [self.baseline, *self.candidates]) is self.baseline
-        return self.baseline if is_chosen else self.ensemble
+        # `fit` needs the baseline only if that could win, and so saves half its time. On few rows a repaired member
+        # cannot win by being simpler, and nor can one that is behind even on the rows that it was fitted to.
+        members: list[Trial] = [self.as_saved]
+        if len(self.scorer.labels) >= FEWEST_TO_SIMPLIFY:
+            members += [each for each in self.repaired if each.merit_in_sample >= self.default.merit]
+        choice = choose(self.scorer, self.default, members + self.candidates)
+        return self.baseline if choice in members else self.ensemble
 
     def recommendation(self, advise: Callable[[], str]) -> Recommendation:
         scorer, winner, baseline = self.scorer, self.winner, self.baseline

@@ -103,6 +103,11 @@ class Trial:
         """Its out-of-fold score, turned so that higher is better."""
         return self.validation.scorer.oriented(self.scored)
 
+    @cached_property
+    def merit_in_sample(self) -> float:
+        """The same on the rows that it was fitted to, which flatters it, but takes only one fit."""
+        return self.validation.scorer.merit(*self.predict_in_sample())
+
     def scored_by(self, tester: Scorer) -> Scored:
         """Score the fit on all the validation rows on other rows."""
         return tester.score(*self.fit.predict(tester.problem.scores))
