@@ -142,10 +142,10 @@ class Contest:
         """What to recommend: the best ensemble, or the baseline."""
         if self.has_one_model:
             return self.baseline
-        # `fit` needs the baseline only if that could win, and so saves half its time. On few rows a repaired member
-        # cannot win by being simpler, and nor can one that is behind even on the rows that it was fitted to.
+        # `fit` repairs members only if one could win, and so saves half its time. On few rows, none is recommended over
+        # our default, which has its repair too. Nor is one that is behind even on the rows that it was fitted to.
         members: list[Trial] = [self.as_saved]
-        if len(self.scorer.labels) >= FEWEST_TO_SIMPLIFY:
+        if len(self.scorer.labels) >= FEWEST_TO_SIMPLIFY or self.default.name != DEFAULT_METHOD:
             members += [each for each in self.repaired if each.merit_in_sample >= self.default.merit]
         choice = choose(self.scorer, self.default, members + self.candidates)
         return self.baseline if choice in members else self.ensemble

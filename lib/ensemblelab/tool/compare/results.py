@@ -166,10 +166,9 @@ class Comparison:
         """What may be said of what combining adds."""
         r = self.recommendation
         if self.sign_of(r.gain) < 1:
-            return (
-                ", which is nothing clear and could be noise. If one model is easier to serve, "
-                f"{self.rows.repaired.title} alone would do: add --max-members 1 [max_members=1]"
-            )
+            what = "a loss" if self.sign_of(r.gain) else "nothing clear, and could be noise"
+            alone = f"{self.rows.repaired.title} alone would do"
+            return f", which is {what}. To serve one model, {alone}: add --max-members 1 [max_members=1]"
         if r.folds_split_groups:
             return ", which may not last: the folds part rows that err together. --folds 5 keeps them together"
         if self.sign_of(self.recommended.versus_best_member) < 0:
