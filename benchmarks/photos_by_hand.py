@@ -15,8 +15,8 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
 backbone, training_folder, new_folder, out = sys.argv[1:]
-size = {"img_size": 224} if backbone.startswith("vit") else {}  # DINOv2's own 518 pixels would take six times as long
-model = timm.create_model(backbone, pretrained=True, num_classes=0, **size).eval()
+size = 224 if backbone.startswith("vit") else None  # DINOv2's own 518 pixels would take six times as long
+model = timm.create_model(backbone, pretrained=True, num_classes=0, img_size=size).eval()
 transform = timm.data.create_transform(**timm.data.resolve_data_config({"input_size": (3, 224, 224)}, model=model))
 training, new = ImageFolder(training_folder, transform), ImageFolder(new_folder, transform)
 with torch.inference_mode():

@@ -168,6 +168,9 @@ def test_a_table_names_the_files_and_their_labels(tmp_path, table):
     (tmp_path / "train.csv").write_text("\n".join(header + lines))
     listed, filed = (Loader.of(str(tmp_path / name))(Path()) for name in ("train.csv", "train_images"))
     assert (listed.checksum, listed.classes) == (filed.checksum, ["0", "1"])
+    (tmp_path / "train_images/1/7.png").unlink()
+    with pytest.raises(el.InputError, match=r"7.* is not among"):
+        Loader.of(str(tmp_path / "train.csv"))(Path())
 
 
 @pytest.mark.parametrize(

@@ -126,6 +126,11 @@ def test_class_folders_give_the_accuracy_and_the_confusions(road):
     assert "accuracy" not in road("predict mine new/twö --out out.csv")
 
 
+def test_photos_that_were_trained_on_are_pointed_out(trained, capsys):
+    classifier.ImageClassifier(trained / "mine").predict(trained / "photos")
+    assert "72 of these 90 photos were used in training" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("spelled", [lambda p: p.name, lambda p: p.stem, lambda p: f"photos\\one\\{p.name}"])
 def test_a_sample_submission_names_the_photos(road, spelled):
     paths = sorted(Path("photos/one").iterdir(), reverse=True)[:12]

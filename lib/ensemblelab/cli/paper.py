@@ -174,6 +174,8 @@ def run_train(arguments: Namespace) -> int:
     from ensemblelab.training.run_choice import loaded, loader_for, runs_for
 
     load = Loader.of(arguments.dataset, arguments.image_size, arguments.label_column)
+    if not load.is_named and not load.dataset.endswith(".npz"):
+        require("train", "imagehash")
     runs = runs_asked_for(arguments, load)
     profile = runs.profile
     out = out_folder(arguments, profile, load)

@@ -41,7 +41,7 @@ def near_copies(images: Array) -> Array:
     for n, row in enumerate(distinct):
         picture = Image.fromarray(np.broadcast_to(images[row], (*images.shape[1:3], 3)))
         hashes[n] = np.packbits(phash(picture).hash).view(np.uint64)[0]
-        sketches[n] = picture.resize(SKETCH, Image.Resampling.BOX)
+        sketches[n] = np.asarray(picture.resize(SKETCH, Image.Resampling.BOX))
         bits = np.bitwise_count(hashes[:n] ^ hashes[n])
         close = np.flatnonzero(bits <= HASH_BITS)
         closest = close[bits[close].argsort(kind="stable")[:MOST_COPIES]]

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -44,9 +45,10 @@ def image_id(path: Path, folder: Path | None = None) -> str:
     return os.fsencode(below.as_posix()).decode(errors="backslashreplace")
 
 
-def note_left_out(folder: Path, used: Iterable[Path]) -> None:
+def note_left_out(folder: Path, used: Collection[Path]) -> None:
     """Name the files below a folder that were not used. A subfolder with no used file is named as a whole."""
-    reached = {place for path in used for place in (path, *path.parents)}
+    parents = {path.parent for path in used}
+    reached = parents.union(used, *(parent.parents for parent in parents))
 
     def unused(parent: Path) -> Iterator[str]:
         for path in entries(parent):
@@ -77,27 +79,23 @@ def find_images(given: Sequence[Path]) -> tuple[list[Path], list[str]]:
     return paths, ids
 
 
-class FileNames:
-    """Images, by every name that a table may give them: any tail of the path, with or without the suffix."""
-
-    def __init__(self, paths: Iterable[Path]) -> None:
-        self.paths: dict[str, list[Path]] = {}
-        for path in paths:
-            for form in path.parts, path.with_suffix("").parts:
-                for start in range(len(form)):
-                    self.paths.setdefault(self.key(Path(*form[start:])), []).append(path)
-
-    @staticmethod
-    def key(name: str | Path) -> str:
-        """Spell a name alike, whether it was written on Windows or not."""
-        return os.path.normpath(str(name).casefold().replace("\\", "/"))
-
-    def __getitem__(self, name: str) -> Collection[Path]:
-        return self.paths.get(self.key(name), [])
+def name_key(name: str | Path) -> str:
+    """Spell a file's name alike, whether it was written on Windows or not."""
+    return os.path.normpath(str(name).casefold().replace("\\", "/"))
 
 
-def only_image(found: Collection[Path], name: str, origin: str) -> Path:
+def by_name(paths: Iterable[Path]) -> defaultdict[str, list[Path]]:
+    """Index images by every name that a table may give them: any tail of the path, with or without the suffix."""
+    index = defaultdict(list)
+    for path in paths:
+        for parts in path.parts, path.with_suffix("").parts:
+            for start in range(len(parts)):
+                index[name_key("/".join(parts[start:]))].append(path)
+    return index
+
+
+def only_image(found: Sequence[Path], name: str, origin: str) -> Path:
     if len(found) != 1:
         fault = f"could be any of {listed(found)}" if found else "is not among the images"
         raise InputError(f"{origin}: {name!r} {fault}.")
-    return next(iter(found))
+    return found[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -54,6 +55,7 @@ class Ledger:
     places: dict[str, int] = field(default_factory=dict)
     photos: list[Photo] = field(default_factory=list)  # as they were last trained on
     folder: str = ""  # which their ids start from
+    levels: tuple[float, float] | None = None  # as in `ImageFormat`
 
     @classmethod
     def read(cls, library: Path) -> Ledger:
@@ -64,7 +66,7 @@ class Ledger:
             return cls({stem(name): place for split, place in PLACES.items() for name in ids.get(split, ())})
         try:
             saved = json.loads(path.read_bytes())
-            return cls(saved["places"], [Photo(*photo) for photo in saved["photos"]], saved["folder"])
+            return cls(**saved | {"photos": [Photo(*photo) for photo in saved["photos"]]})
         except (ValueError, LookupError, TypeError):
             raise InputError(f"{path} is damaged. Restore it, or delete it.") from None
 
@@ -72,13 +74,19 @@ class Ledger:
         by_name = [self.places.get(stem(name), NEW) for name in ids]
         return np.array(list(map(self.places.get, pixel_keys(images), by_name)))
 
+    def count_learnt(self, keys: Iterable[str]) -> int:
+        """Count the photos among these that the present model was trained or chosen on."""
+        learnt = {photo.key for photo in self.photos if self.places[photo.key] != PLACES["test"]}
+        return sum(key in learnt for key in keys)
+
     def write_with(self, data: Dataset, library: Path) -> None:
         """Store this ledger, with the photos of a data set as the present ones."""
         assert data.places is not None
         places, photos = dict(self.places), photos_of(data)
         for photo, place in zip(photos, data.places.tolist(), strict=True):
             places[photo.key] = places[stem(photo.id)] = place
-        write_text(ledger_path(library), json.dumps(vars(Ledger(places, photos, data.folder))))
+        updated = Ledger(places, photos, data.folder, data.reading.get("levels"))
+        write_text(ledger_path(library), json.dumps(vars(updated)))
 
     def changes(self, data: Dataset) -> str:
         """Say how a data set differs from the photos that were last trained on. The text is empty if it does not."""

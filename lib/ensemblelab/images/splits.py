@@ -1,6 +1,7 @@
 """Placing each image in a split and a fold, so that copies stay together and a known photo stays where it was."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -82,7 +83,7 @@ def assembled(
     shuffled: Callable[[Array], Array]
     if ledger:
         shuffled = np.asarray
-        train = train.rows(np.lexsort((train.labels, pixel_keys(train.images))))
+        train = train.rows(np.lexsort([train.labels, np.array(pixel_keys(train.images))]))
     else:
         shuffled = np.random.default_rng(0).permutation
         train = train.rows(shuffled(np.arange(len(train.labels))))
@@ -106,5 +107,7 @@ def assembled(
     if not sizes[0]:
         raise InputError(f"Only held-out photos are left in {name}. Train into another --out folder.")
     images, labels, ids = map(np.concatenate, zip(*ordered, strict=True))
-    places = np.r_[places[places < FOLDS], np.repeat(list(PLACES.values()), sizes[1:])] if ledger else None
-    return Dataset(name, list(classes), images, labels.astype(np.int64), standard_splits(*sizes), ids, places=places)
+    data = Dataset(name, list(classes), images, labels.astype(np.int64), standard_splits(*sizes), ids)
+    if ledger is None:
+        return data
+    return replace(data, places=np.r_[places[places < FOLDS], np.repeat([*PLACES.values()], sizes[1:])])

@@ -1,10 +1,11 @@
 """A user's labelled images, from a table of file names and labels, as competitions give it."""
 
+import os
 from pathlib import Path
 
 from ensemblelab.core.errors import InputError, listed
-from ensemblelab.images.finding import FileNames, image_id, images_under, only_image
-from ensemblelab.images.labelled import Files
+from ensemblelab.images.finding import by_name, image_id, images_under, name_key, only_image
+from ensemblelab.images.labelled import SPLIT_WORD, Files
 from ensemblelab.tool.readers.names import LABEL_NAMES
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.sheet import Sheet
@@ -22,16 +23,20 @@ def label_column(sheet: Sheet, file_column: int, stated: str | None) -> int:
     raise InputError(f"Beside its file names, {sheet.origin} has {has}. Name the labels with --label-column.")
 
 
+def names_test(name: str) -> bool:
+    return any(word.startswith("test") for word, _ in SPLIT_WORD.findall(name.lower()))
+
+
 def listed_files(table: Path, stated_column: str | None) -> tuple[list[str], Files]:
     """Return the classes, and the files with their labels. The images may lie anywhere below the table's folder."""
     sheet, folder = load_table(table, Options(), as_written=True), table.parent
-    names = FileNames(images_under(folder))
+    # A competition's train/1.jpg and test/1.jpg are different photos, and only the first has a label.
+    of_test = names_test(table.name)
+    names = by_name(path for path in images_under(folder) if of_test or not names_test(image_id(path.parent, folder)))
 
     def images_called(name: str) -> list[Path]:
-        if name and (folder / name).is_file():
-            return [folder / name]
-        # A competition's train/1.jpg and test/1.jpg are different photos, and the labels are those of the first.
-        return [path for path in names[name] if "train" in image_id(path.parent, folder).lower()] or [*names[name]]
+        is_path = os.path.isfile(folder / name)  # noqa: PTH113 - `Path.is_file` fails on a long description
+        return [folder / name] if is_path else names[name_key(name)]
 
     # Labels such as 0 and 1 may also be names of files, but of fewer.
     file_column = max(sheet.frame.columns, key=lambda c: sum(bool(images_called(cell)) for cell in set(sheet.text(c))))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from PIL import Image
 
-from ensemblelab.core import store
 from ensemblelab.core.errors import InputError
 from ensemblelab.images.files import ImageFormat, opened, upright_size
 from ensemblelab.images.ledger import Ledger
@@ -16,18 +15,15 @@ SIDE = 160  # the longer one
 
 def thumbnails_of(library: Path) -> Callable[[str], bytes | None]:
     """Return the function that gives a JPEG of the photo with this id, or None if its file is no longer there."""
-    folder, records = Ledger.read(library).folder, []
-    for name in store.member_names(library):
-        records.append(store.read_unchecked(library, name).record)
-    levels = next((record["reading"].get("levels") for record in records if "reading" in record), None)
+    ledger = Ledger.read(library)
 
     def thumbnail(name: str) -> bytes | None:
-        path, jpeg = Path(folder, name), io.BytesIO()
+        path, jpeg = Path(ledger.folder, name), io.BytesIO()
         try:
             with opened(path) as image:
                 width, height = upright_size(image)
             size = max(1, SIDE * height // max(width, height)), max(1, SIDE * width // max(width, height))
-            Image.fromarray(ImageFormat(size, 3, levels, draft=True).read(path)).save(jpeg, "JPEG")
+            Image.fromarray(ImageFormat(size, 3, ledger.levels, draft=True).read(path)).save(jpeg, "JPEG")
         except InputError:
             return None
         return jpeg.getvalue()

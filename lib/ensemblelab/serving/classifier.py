@@ -16,8 +16,10 @@ from ensemblelab.core.arrays import Array
 from ensemblelab.core.data import as_input
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.core.networks import SIZE
+from ensemblelab.images.cache import pixel_keys
 from ensemblelab.images.files import BATCH, ImageFormat
-from ensemblelab.images.finding import FileNames, find_images, note, only_image
+from ensemblelab.images.finding import by_name, find_images, name_key, note, only_image
+from ensemblelab.images.ledger import Ledger
 from ensemblelab.models.backbones import Backbone
 from ensemblelab.models.weights import load_network
 from ensemblelab.pytorch import EnsembleModule, to_module
@@ -127,10 +129,13 @@ class ImageClassifier:
             pass
         module = to_module(self.ensemble, self._networks, skip=skip)
         batch = min((backbone.batch for backbone in backbones_in(module)), default=BATCH)
-        logits = []
+        logits, keys = [], []
         for _, images in self.format.batches(paths, "Classifying"):
+            keys += pixel_keys(images)
             for part in torch.from_numpy(images).to(self.device).split(batch):
                 logits.append(module.member_scores(as_input(part)).cpu())
+        if learnt := Ledger.read(self.folder).count_learnt(keys):
+            note(f"{learnt:,} of these {len(keys):,} photos were used in training, so they flatter the model.")
         return torch.cat(logits).numpy()
 
 
@@ -142,8 +147,8 @@ def photos_named(sample: Rows, paths: list[Path]) -> tuple[list[Path], list[str]
     """Return the photo for each id of a sample submission, and those ids."""
     if sample.given_ids is None:
         raise InputError(f"{sample.origin} needs a column that names the photos.")
-    names, ids = FileNames(path.absolute() for path in paths), sample.given_ids.tolist()
-    named = [only_image(names[str(name)], str(name), sample.origin) for name in ids]
+    names, ids = by_name(path.absolute() for path in paths), sample.given_ids.tolist()
+    named = [only_image(names[name_key(name)], name, sample.origin) for name in ids]
     if len(named) < len(paths):
         note(f"Left out {len(paths) - len(named):,} photos that {sample.origin} does not name.")
     return named, ids
