@@ -6,19 +6,19 @@ from pathlib import Path
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.images.finding import by_name, image_id, images_under, name_key, only_image
 from ensemblelab.images.labelled import SPLIT_WORD, Files
+from ensemblelab.tool.readers.files.opening import load_table
+from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import LABEL_NAMES
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.readers.sheet import Sheet
-from ensemblelab.tool.readers.targets import load_table
 
 
 def label_column(sheet: Sheet, file_column: int, stated: str | None) -> int:
     """Find the labels by the title that the user gave, as the only other column, or by a usual title."""
-    others = [column for column in sheet.frame.columns if column != file_column]
+    others = [column for column in sheet.columns if column != file_column]
     usual = [column for column in others if column in sheet.named(*LABEL_NAMES)]
     for columns in [sheet.named(stated)] if stated else [others, usual]:
         if len(columns) == 1:
-            return int(columns[0])
+            return columns[0]
     has = listed(map(sheet.title, others)) or "nothing"
     raise InputError(f"Beside its file names, {sheet.origin} has {has}. Name the labels with --label-column.")
 
@@ -39,7 +39,7 @@ def listed_files(table: Path, stated_column: str | None) -> tuple[list[str], Fil
         return [folder / name] if is_path else names[name_key(name)]
 
     # Labels such as 0 and 1 may also be names of files, but of fewer.
-    file_column = max(sheet.frame.columns, key=lambda c: sum(bool(images_called(cell)) for cell in set(sheet.text(c))))
+    file_column = max(sheet.columns, key=lambda c: sum(bool(images_called(cell)) for cell in set(sheet.text(c))))
     column = label_column(sheet, file_column, stated_column)
     label_of: dict[Path, str] = {}
     for row, (name, label) in enumerate(zip(sheet.text(file_column), sheet.text(column), strict=True)):

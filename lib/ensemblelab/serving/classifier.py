@@ -27,7 +27,8 @@ from ensemblelab.serving.recommended import default_ensemble
 from ensemblelab.tool.compare.ensemble import Ensemble
 from ensemblelab.tool.compare.submission import read_sample
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.scores.problem import Problem, Rows
+from ensemblelab.tool.scores.problem import Problem
+from ensemblelab.tool.scores.rows import Rows
 
 NO_ROWS = Rows("the photos", np.arange(0))
 
@@ -145,9 +146,9 @@ def backbones_in(network: nn.Module) -> list[Backbone]:
 
 def photos_named(sample: Rows, paths: list[Path]) -> tuple[list[Path], list[str]]:
     """Return the photo for each id of a sample submission, and those ids."""
-    if sample.given_ids is None:
+    if sample.ids is None:
         raise InputError(f"{sample.origin} needs a column that names the photos.")
-    names, ids = by_name(path.absolute() for path in paths), sample.given_ids.tolist()
+    names, ids = by_name(path.absolute() for path in paths), sample.ids.tolist()
     named = [only_image(names[name_key(name)], name, sample.origin) for name in ids]
     if len(named) < len(paths):
         note(f"Left out {len(paths) - len(named):,} photos that {sample.origin} does not name.")
