@@ -4,6 +4,7 @@ from scipy.special import softmax
 from sklearn import metrics as sk
 
 from ensemblelab.core import intervals
+from ensemblelab.tool.compare import resampled
 from ensemblelab.tool.metrics import definitions as metrics
 from synthetic import library
 
@@ -53,10 +54,10 @@ def test_paired_intervals_cover_at_their_stated_rate(examples, first, second):
 
 def test_the_bootstrap_covers_when_rows_come_in_groups():
     random, groups, covered, naive = np.random.default_rng(0), np.repeat(np.arange(30), 10), [], []
-    counts = np.array(list(intervals.resample_counts(groups, 200, seed=0)))
+    counts = np.array(list(resampled.resample_counts(groups, 200, seed=0)))
     for _ in range(1500):
         values = random.normal(size=30)[groups] + random.normal(size=300)
-        _, low, high = intervals.bootstrap(values.mean(), counts @ values / 300, 30)
+        _, low, high = resampled.bootstrap(values.mean(), counts @ values / 300, 30)
         covered.append(low <= 0 <= high)
         naive.append(np.prod(intervals.mean(values)[1:]) <= 0)
     assert 0.93 < np.mean(covered) < 0.97

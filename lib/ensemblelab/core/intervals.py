@@ -1,6 +1,5 @@
 """How far a score, or a difference between two scores on the same examples, can be trusted."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -67,23 +66,3 @@ def paired(first: Array, second: Array, level: float = 0.95) -> Interval:
     up, down = (wins + 1) / (n + 2), (losses + 1) / (n + 2)
     half = float(special.ndtri((1 + level) / 2)) * ((up + down - (up - down) ** 2) / (n + 2)) ** 0.5
     return Interval((wins - losses) / n, max(-1.0, up - down - half), min(1.0, up - down + half))
-
-
-def resample_counts(groups: Array, resamples: int, seed: int) -> Iterator[Array]:
-    """How often each example occurs in each bootstrap resample of whole groups, which are numbered from 0."""
-    random, size = np.random.default_rng(seed), int(groups.max()) + 1
-    for _ in range(resamples):
-        yield np.bincount(random.integers(size, size=size), minlength=size)[groups].astype(np.float64)
-
-
-def bootstrap(effect: float, replicates: Array, groups: int, level: float = 0.95) -> Interval:
-    """Student's interval on the bootstrap's standard error, which needs fewer resamples than percentiles do."""
-    defined = replicates[np.isfinite(replicates)]
-    error = defined.std(ddof=1) * (groups / max(1, groups - 1)) ** 0.5 if len(defined) > 1 else np.nan
-    return around(effect, float(error), groups - 1, level)
-
-
-def from_influence(effect: float, influence: Array, level: float = 0.95) -> Interval:
-    """Student's interval, from each independent unit's share in the effect's sampling error."""
-    units = len(influence)
-    return around(effect, float(np.sqrt(influence @ influence * units / max(1, units - 1))), units - 1, level)

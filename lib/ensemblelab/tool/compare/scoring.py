@@ -10,6 +10,7 @@ from ensemblelab.core import intervals
 from ensemblelab.core.arrays import Array, Integers, blocks, subsample
 from ensemblelab.core.intervals import Interval
 from ensemblelab.core.member_scores import MemberScores
+from ensemblelab.tool.compare import resampled
 from ensemblelab.tool.compare.dependence import Units
 from ensemblelab.tool.metrics import measures
 from ensemblelab.tool.metrics.calibration_error import calibration_curve
@@ -69,7 +70,7 @@ class Scorer:
     @cached_property
     def resamples(self) -> Array:
         """How often each unit is drawn, as (resamples, units). Every candidate is scored on the same draws."""
-        drawn = intervals.resample_counts(np.arange(self.unit_count), RESAMPLES, self.seed)
+        drawn = resampled.resample_counts(np.arange(self.unit_count), RESAMPLES, self.seed)
         return np.array([counts.astype(np.uint8) for counts in drawn])
 
     @cached_property
@@ -178,8 +179,8 @@ class Scorer:
         if self.oriented(first) == self.oriented(second) > -np.inf:  # they differ by rounding alone
             effect = 0.0
         if first.resampled:
-            return intervals.bootstrap(effect, first.replicates - second.replicates, self.unit_count)
-        return intervals.from_influence(effect, first.replicates - second.replicates)
+            return resampled.bootstrap(effect, first.replicates - second.replicates, self.unit_count)
+        return resampled.from_influence(effect, first.replicates - second.replicates)
 
     def margin(self, first: Scored, second: Scored | None = None) -> float:
         """Return the 95% margin of error of the difference between two scores, or of one score alone."""
