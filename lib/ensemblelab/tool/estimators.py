@@ -32,7 +32,9 @@ from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD
 from ensemblelab.tool.methods.fitting import Prediction
 from ensemblelab.tool.metrics.choice import EstimatorClasses, MetricChoice, find_metric
 from ensemblelab.tool.readers.patterns import is_whole
-from ensemblelab.tool.scores.problem import MemberSchema, Problem, Rows, Schema
+from ensemblelab.tool.scores.layout import Layout, MemberLayout
+from ensemblelab.tool.scores.problem import Problem
+from ensemblelab.tool.scores.rows import Rows
 from ensemblelab.tool.scores.task import CLASSIFICATION, MULTILABEL, REGRESSION, Task
 from ensemblelab.tool.sklearn_members import ClassifierMember, MultilabelMember, SklearnMember, held_out_scores
 
@@ -208,7 +210,7 @@ class VFoldSuperLearner(MetaEstimatorMixin, BaseEstimator):
             sample_weight = as_array(sample_weight).astype(np.float64)
         groups = None if groups is None else as_array(groups)
         given = {"sample_weight": sample_weight, "groups": groups, **routed}
-        schema = Schema(task, EstimatorClasses.of(classes), [MemberSchema(name, "logits") for name in named])
+        schema = Layout(task, EstimatorClasses.of(classes), [MemberLayout(name, "logits") for name in named])
         metric = find_metric(task, self.metric or self._risk, None, schema.classes, labels)
         if self.method != RECOMMENDED:
             method_for(task, self.method, metric)  # a misspelt name is refused before any member is trained

@@ -98,3 +98,11 @@ def test_with_test_rows_every_sentence_names_its_rows():
         numbers = [sentence for sentence in result.advise(everything=True).split(". ") if "0." in sentence]
         assert numbers and all("out of fold" in s.lower() or "same rows" in s for s in numbers)
         assert f"{result.recommended.metrics['accuracy']:.4f}" in result.outcome.partition("test set")[2]
+
+
+def test_under_a_metric_of_ranks_only_a_flip_is_a_repair():
+    scores, labels, stated = flawed("multilabel", 0, 600, classes=3)
+    members = {"net": scores} | noisy_copies(scores, 4)
+    assert el.compare(members, labels, **stated).recommendation.repaired_by == ""
+    flipped = el.compare({name: each * [1, 1, -1] for name, each in members.items()}, labels, **stated)
+    assert flipped.recommendation.repair.low > 0.1 and "a real gain" not in flipped.advice

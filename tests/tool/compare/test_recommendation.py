@@ -41,13 +41,12 @@ def test_something_simpler_is_taken_where_it_is_as_good():
 
 
 def test_a_clear_gain_leaves_the_default_but_only_in_the_users_metric():
-    scores, labels = rare_class(0, 4000, {"a": 1.0, "b": 1.4})
-    balanced = {name: expit(logit(p) - logit(0.02)) for name, p in scores.items()}  # as if trained on equal classes
+    random = np.random.default_rng(0)
+    prior = -np.linspace(0, 4, 25)  # of more classes than the default has intercepts for
+    labels = (prior + random.gumbel(size=(900, 25))).argmax(1)
+    balanced = np.eye(25)[labels][:, None] + random.normal(size=(900, 2, 25))  # as if trained on equal classes
     assert recommended(balanced, labels, metric="nll").method == "super-learner-intercept"
-    # An intercept repairs the Brier score, but cannot change a ranking.
-    result = el.compare(balanced, labels, metric="auc")
-    assert result.table["brier"]["super-learner-intercept"] < result.table["brier"][DEFAULT] / 2
-    assert result.recommendation.name != "super-learner-intercept"
+    assert recommended(balanced, labels, metric="balanced-accuracy").method == DEFAULT
 
 
 def test_a_budget_for_auc_keeps_up_with_a_cheaper_average():
@@ -86,6 +85,6 @@ def test_fit_agrees_with_compare_and_other_methods_wait_until_they_are_asked_for
     expected = el.compare(x, y, metric=metric)
     assert recommended(x, y, metric=metric).weights == expected.ensemble.weights
     monkeypatch.setattr("ensemblelab.tool.compare.table.QUICK", 0)
-    assert "16 more methods" in str(expected) and expected.recommendation.beats_prior
+    assert "17 more methods" in str(expected) and expected.recommendation.beats_prior
     assert DEFAULT in fitted <= {"average-probabilities", *CANDIDATES}
     assert {entry.name for entry in expected.methods} == fitted > {"vote", "logistic-stacking"}

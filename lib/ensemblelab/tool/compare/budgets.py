@@ -17,9 +17,9 @@ from ensemblelab.tool.methods.catalogue import Method, find_method
 from ensemblelab.tool.methods.fitting import Examples, Fit, fit_for
 from ensemblelab.tool.methods.wrappers import OnSubset
 from ensemblelab.tool.metrics.definitions import METRICS, Metric, Takes
+from ensemblelab.tool.readers.files.opening import load_table
 from ensemblelab.tool.readers.names import find_name
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.readers.targets import load_table
 
 MemberSet = tuple[int, ...]
 FEW_MEMBERS = 8  # up to this many, trying every addition costs little

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from ensemblelab.core.combiners import one_blas_thread
@@ -13,7 +12,6 @@ from ensemblelab.tool.compare.dependence import find_units
 from ensemblelab.tool.compare.diagnostics import wild_predictions
 from ensemblelab.tool.compare.ensemble import Ensemble
 from ensemblelab.tool.compare.new_scores import check_new_scores, score_ranges
-from ensemblelab.tool.compare.per_example import per_example
 from ensemblelab.tool.compare.recommendation import Contest
 from ensemblelab.tool.compare.request import PerRow, Request, prepare, read_test
 from ensemblelab.tool.compare.results import Comparison
@@ -23,8 +21,6 @@ from ensemblelab.tool.methods.catalogue import MethodChoice, too_large
 from ensemblelab.tool.metrics.choice import MetricChoice
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.scores.problem import Problem, library_problem
-
-MOST_CORRELATED = 12  # members in the report's table of correlations, which must fit on a page
 
 
 def compare(
@@ -110,26 +106,7 @@ def compare(
     >>> result.recommendation.name
     'super-learner'
     """
-    request = prepare(
-        scores,
-        labels,
-        options,
-        names=names,
-        metric=metric,
-        greater_is_better=greater_is_better,
-        max_members=max_members,
-        costs=costs,
-        budget=budget,
-        trust=trust,
-        task=task,
-        kind=kind,
-        classes=classes,
-        positive=positive,
-        folds=folds,
-        groups=groups,
-        weights=sample_weight,
-        time=time,
-    )
+    request = prepare(**locals())
     test = None
     if test_scores is not None:
         schema = request.problem.schema
@@ -142,58 +119,41 @@ def compare(
         doubted = [member for member, name in enumerate(test.schema.names) if name not in request.trusted]
         check_new_scores(test, score_ranges(request.problem), doubted)
     with one_blas_thread():
-        return comparison_of(request, test, methods, folds, abs(seed), progress)
+        return comparison_of(request, test)
 
 
-def comparison_of(
-    request: Request, test: Problem | None, methods: MethodChoice, folds: Any, seed: int, progress: bool
-) -> Comparison:
+def comparison_of(request: Request, test: Problem | None) -> Comparison:
     """Cross-validate the candidates, recommend one, and score them on any test rows."""
-    problem, schema, metric = request.problem, request.problem.schema, request.metric
-    validation = CrossValidation(problem, metric, request.budget, folds, seed)
-    contest = Contest(validation, methods, progress)
+    problem, metric = request.problem, request.metric
+    validation = CrossValidation(problem, metric, request.budget, request.folds, request.seed)
+    contest = Contest(validation, request.methods, request.progress)
     winner = contest.winner
     ensemble = Ensemble.of_fit(problem, winner.name, winner.fit, winner.method.custom)
 
     notes, conditions = list(request.warnings), validation.conditions()
-    if not methods and (skipped := too_large(schema.task, problem.scores.shape)):
+    if not request.methods and (skipped := too_large(problem.schema.task, problem.scores.shape)):
         notes.append(f"{listed(skipped)} were left out, for their size. Ask for them with --methods.")
-    readings, remarks, tester = problem.provenance, problem.remarks, None
+    readings, remarks, scorer = problem.provenance, problem.remarks, validation.scorer
     if test:
-        readings, remarks, notes = (
-            readings + test.provenance,
-            remarks + test.remarks,
-            test.notes + notes + wild_predictions(test),
-        )
+        readings, remarks = readings + test.provenance, remarks + test.remarks
+        notes += test.notes + wild_predictions(test)
         units = find_units(test)
-        tester = Scorer(test, metric, seed, units)
+        scorer = Scorer(test, metric, request.seed, units)
         if units and units.found_in:
             conditions.append(f"The test rows' errors follow {units.found_in}, in {len(units):,} units.")
 
     return Comparison(
-        schema=schema,
+        schema=problem.schema,
         metric=metric,
-        examples=len(problem.labels),
-        test_examples=len(test.labels) if test else None,
-        folds=len(validation.splits),
-        groups=None if problem.groups is None else len(set(problem.groups)),
-        rows=Table(contest, tester, methods),
+        validation=validation,
+        test=test,
+        rows=Table(contest, scorer, request.methods),
         best_member=contest.baseline.member_name,
-        average=schema.task.plain_average,
+        average=contest.average.name,
         readings=readings,
         remarks=remarks,
         notes=notes,
         fitted=ensemble.labelled(request.stated_metric),
         question=request.question,
-        list_examples=partial(per_example, winner, test),
-        error_correlations=error_correlations(validation),
         conditions=conditions,
     )
-
-
-def error_correlations(validation: CrossValidation) -> dict[str, list[float]]:
-    """Correlate the residuals of the best members with each other."""
-    scorer, names = validation.scorer, validation.problem.schema.names
-    leading = sorted(names, key=lambda name: -scorer.oriented(scorer.members[name]))[:MOST_CORRELATED]
-    correlations = scorer.error_correlations([names.index(name) for name in leading])
-    return dict(zip(leading, correlations.tolist(), strict=True))

@@ -9,7 +9,8 @@ from ensemblelab.core.arrays import Array, Floats, Integers
 from ensemblelab.core.member_scores import MemberScores
 from ensemblelab.tool.compare.trials import Trial
 from ensemblelab.tool.methods.fitting import Prediction
-from ensemblelab.tool.scores.problem import Problem, Schema
+from ensemblelab.tool.scores.layout import Layout
+from ensemblelab.tool.scores.problem import Problem
 from ensemblelab.tool.scores.task import Task
 
 
@@ -21,7 +22,7 @@ def member_spread(task: Task, scores: Floats) -> Floats:
     return MemberScores(scores).map(lambda block: task.output(block).std(1).reshape(len(block), -1).max(1))
 
 
-def named(schema: Schema, labels: Array) -> Any:
+def named(schema: Layout, labels: Array) -> Any:
     """Put labels, or decisions, in the user's terms. An example with several labels gets their names in one text."""
     if schema.task.numeric:
         return labels
@@ -31,7 +32,7 @@ def named(schema: Schema, labels: Array) -> Any:
     return [", ".join(names[row == 1]) for row in labels]
 
 
-def outcomes(schema: Schema, labels: Array, prediction: Prediction) -> dict[str, Any]:
+def outcomes(schema: Layout, labels: Array, prediction: Prediction) -> dict[str, Any]:
     """Return the columns that say what was predicted, and how well the label agrees with it."""
     values, decisions = prediction
     likeliest: Array
@@ -51,8 +52,8 @@ def examples_of(problem: Problem, held: Integers | slice, prediction: Prediction
     schema, positions = problem.schema, np.arange(len(problem.labels))
     predicted = pd.DataFrame(outcomes(schema, problem.labels[held], prediction), positions[held])
     predicted = predicted[~predicted.index.duplicated()]  # repeated folds hold a row out several times
-    ids = problem.rows.index if problem.rows.given_ids is None else problem.rows.given_ids
-    table = pd.DataFrame({"id": ids, "label": named(schema, problem.labels)})
+    identity = problem.rows.identity(taken=["label", *predicted, "spread", "split"])
+    table = pd.DataFrame(identity | {"label": named(schema, problem.labels)})
     return table.join(predicted).assign(spread=member_spread(schema.task, problem.scores))
 
 
@@ -62,6 +63,8 @@ def per_example(trial: Trial, test: Problem | None) -> pd.DataFrame:
     table = examples_of(problem, trial.validation.scorer.held, trial.predict())
     if test:
         tested = examples_of(test, slice(None), trial.fit.predict(test.scores))
+        if len(tested.columns) == len(table.columns):  # The test rows' id may have another title.
+            tested.columns = table.columns
         table = pd.concat([table.assign(split="validation"), tested.assign(split="test")])
     if problem.schema.task.numeric:
         return table.sort_values("error", key=abs, ascending=False, kind="stable", ignore_index=True)

@@ -17,6 +17,8 @@ from ensemblelab.tool.compare.cross_validation import CrossValidation
 from ensemblelab.tool.compare.scoring import Scorer
 from ensemblelab.tool.compare.trials import Trial
 from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD, Complexity, MethodChoice, choose_methods, find_method
+from ensemblelab.tool.methods.shrinkage import MOST_INTERCEPTS
+from ensemblelab.tool.methods.thresholds import needs_rule
 from ensemblelab.tool.metrics.definitions import METRICS
 
 CANDIDATES = (  # beside the best member and the task's plain average
@@ -60,7 +62,7 @@ def candidate_methods(validation: CrossValidation) -> list[str]:
     wanted = {task.plain_average, *CANDIDATES}
     if validation.metric.key not in METRICS[task]:
         wanted.add("greedy-selection")  # Only a search can follow a metric of the user's own.
-    if task.exclusive and validation.examples.scores.shape[2] > 20:
+    if task.exclusive and validation.examples.scores.shape[2] > MOST_INTERCEPTS:
         wanted.add("super-learner-intercept")  # for a bias that members share, which the default then cannot learn
     return sorted(wanted.intersection(validation.default_methods()))
 
@@ -131,11 +133,17 @@ class Contest:
         """Return what a method is held against, so that the difference is only what combining adds."""
         if self.has_one_model:  # the method is then its own repair
             return trial
-        # Our simpler methods have no repair that the default lacks, and a method that is behind claims no gain.
-        may_repair_more = trial.method.custom or trial.complexity == Complexity.PER_CLASS
-        if may_repair_more and trial is not self.ensemble and trial.merit > self.baseline.merit:
+        if trial is self.ensemble or trial.merit <= self.baseline.merit:  # one that is behind claims no gain
+            return self.baseline
+        if trial.method.custom or trial.complexity == Complexity.PER_CLASS:
             return max(self.baseline, best_repaired(trial), key=merit)
-        return self.baseline
+        # Our simpler methods have no repair that the default lacks, but their decision rule may fall otherwise.
+        return max(self.baseline, self.with_rule, key=merit) if needs_rule(self.validation.metric) else self.baseline
+
+    @cached_property
+    def with_rule(self) -> Trial:
+        """The best member with a decision rule, and no other repair."""
+        return best_repaired(self.average)
 
     @cached_property
     def winner(self) -> Trial:

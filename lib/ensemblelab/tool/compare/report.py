@@ -23,6 +23,7 @@ from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD
 REPORTS = ".html", ".csv", ".tex"  # the suffixes that `report_text` knows
 Thumbnail = Callable[[str], bytes | None]  # from an example's id to a small JPEG, if it has one
 MOST_ROWS = 60  # of a plot, beyond which its names cannot be read
+MOST_CORRELATED = 12  # members in the table of correlations, which must fit on a page
 LISTED_EXAMPLES = 20
 COLOURS = {"recommended": plots.ACCENT, "method": plots.INK, "member": plots.GREY}
 
@@ -77,9 +78,13 @@ def out_of_fold_cells(c: Comparison) -> list[list[str]]:
 
 
 def correlation_cells(c: Comparison) -> list[list[str]]:
-    """Tabulate the lower triangle of the correlations, with the columns numbered as the rows are."""
-    rows = enumerate(c.error_correlations.items(), start=1)
-    body = [[f"{n}. {name}", *(f"{r:.2f}".replace("nan", "") for r in row[:n])] for n, (name, row) in rows]
+    """Tabulate how the best members' residuals correlate, as a triangle whose columns are numbered as its rows."""
+    scorer, names = c.validation.scorer, c.schema.names
+    leading = sorted(names, key=lambda name: -scorer.oriented(scorer.members[name]))[:MOST_CORRELATED]
+    correlations = scorer.error_correlations([names.index(name) for name in leading])
+    body = []
+    for n, (name, row) in enumerate(zip(leading, correlations, strict=True), start=1):
+        body.append([f"{n}. {name}", *(f"{r:.2f}".replace("nan", "") for r in row[:n])])
     return [["", *map(str, range(1, len(body) + 1))], *body]
 
 

@@ -5,7 +5,6 @@ import json
 import math
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -15,11 +14,14 @@ from tabulate import tabulate
 
 from ensemblelab.core.errors import InputError, listed, printable
 from ensemblelab.core.intervals import Interval, written
+from ensemblelab.tool.compare.cross_validation import CrossValidation
 from ensemblelab.tool.compare.ensemble import Ensemble
+from ensemblelab.tool.compare.per_example import per_example
 from ensemblelab.tool.compare.recommendation import Recommendation
 from ensemblelab.tool.compare.table import Entry, Table
 from ensemblelab.tool.metrics.definitions import Metric
-from ensemblelab.tool.scores.problem import Provenance, Schema
+from ensemblelab.tool.scores.layout import Layout
+from ensemblelab.tool.scores.problem import Problem, Provenance
 
 WIDTH = 116  # of the text, about that of the table
 ALWAYS_SHOWN = "accuracy", "nll", "ece"  # for classes and labels; `table` has the other metrics too
@@ -73,12 +75,10 @@ class Comparison:
     warnings : list of str
     """
 
-    schema: Schema
+    schema: Layout
     metric: Metric
-    examples: int
-    test_examples: int | None
-    folds: int
-    groups: int | None
+    validation: CrossValidation
+    test: Problem | None
     rows: Table
     best_member: str  # out of fold, after its repair
     average: str
@@ -87,8 +87,6 @@ class Comparison:
     notes: list[str]  # the warnings about the input
     fitted: Ensemble  # handed out as `ensemble`
     question: str  # about a member that may have leaked, if there is one
-    list_examples: Callable[[], pd.DataFrame]  # runs the folds again, so it is called only on demand
-    error_correlations: dict[str, list[float]]  # among the best members
     conditions: list[str]
     command: str = ""  # that stores the recommendation, if the scores came from the command line
 
@@ -100,11 +98,15 @@ class Comparison:
 
     @cached_property
     def per_example(self) -> pd.DataFrame:
-        return self.list_examples()
+        return per_example(self.rows.contest.winner, self.test)
 
     @cached_property
     def recommendation(self) -> Recommendation:
         return self.rows.contest.recommendation(self.advise)
+
+    @property
+    def test_examples(self) -> int | None:
+        return len(self.test.labels) if self.test else None
 
     @property
     def members(self) -> list[Entry]:
@@ -138,12 +140,13 @@ class Comparison:
     def setting(self) -> str:
         """The sentences above the table, which say what was scored and how."""
         what = self.schema.task.describe(len(self.schema.classes.names))
-        groups = f" in {self.groups:,} groups" if self.groups else ""
-        scored = f"on {self.test_examples:,} test rows" if self.test_examples else f"out of fold ({self.folds} folds)"
+        problem, folds = self.validation.problem, len(self.validation.splits)
+        groups = "" if problem.groups is None else f" in {len(set(problem.groups)):,} groups"
+        scored = f"on {self.test_examples:,} test rows" if self.test else f"out of fold ({folds} folds)"
         costs = filter(None, (entry.cost for entry in self.rows.candidates))
         direction = "higher" if self.metric.greater_is_better else "lower"
         sentences = [
-            f"{len(self.members)} members, {self.examples:,} validation rows{groups}, {what}.",
+            f"{len(self.members)} members, {len(problem.labels):,} validation rows{groups}, {what}.",
             f"Scored {scored} and ranked by {self.metric.name} ({direction} is better).",
             "Differences are paired, with 95% intervals.",
             "Members are held against the best one as it was saved, and methods against it repaired.",
@@ -206,7 +209,7 @@ class Comparison:
                 "such as the class prior."
             )
         sentences.append(self.challenge(everything))
-        if self.test_examples:
+        if self.test:
             sentences.append("The test rows had no part in this choice.")
         if self.question:
             sentences = ["This holds only if there is a leak.", *sentences, self.question]
@@ -219,7 +222,7 @@ class Comparison:
     @property
     def outcome(self) -> str:
         """What the recommendation promised, and what the test rows delivered. Empty without test rows."""
-        if not self.test_examples:
+        if not self.test:
             return ""
         r, metric = self.recommendation, self.metric.name
         promised, delivered = f"{metric} {number(r.value)}", number(self.recommended.metrics[metric])
@@ -259,7 +262,7 @@ class Comparison:
                 row["weights"] = e.weights.tolist()
             if e.cost:
                 row["cost"] = e.cost
-            if self.test_examples:
+            if self.test:
                 row["out_of_fold"] = e.out_of_fold
             return row
 
@@ -267,7 +270,7 @@ class Comparison:
         result = {
             "task": self.schema.task,
             "metric": self.metric.name,
-            "scored_on": "test" if self.test_examples else "out-of-fold",
+            "scored_on": "test" if self.test else "out-of-fold",
             "classes": self.schema.classes.names,
             "member_order": self.schema.names,
             "members": [entry(e) for e in self.members],

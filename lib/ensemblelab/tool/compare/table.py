@@ -59,10 +59,10 @@ class Entry:
 
 
 class Table:
-    """Scores each row on the test rows, if `tester` has any, or else out of fold."""
+    """Scores each row with `scorer`: that of the test rows, or else the contest's own, out of fold."""
 
-    def __init__(self, contest: Contest, tester: Scorer | None, named: MethodChoice) -> None:
-        self.contest, self.scorer = contest, tester or contest.scorer
+    def __init__(self, contest: Contest, scorer: Scorer, named: MethodChoice) -> None:
+        self.contest, self.scorer = contest, scorer
         self.shown: dict[Trial, Scored] = {}
         self.best_member = self.scorer.members[contest.baseline.member_name]
         self.members = self.best_first(
