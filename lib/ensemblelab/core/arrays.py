@@ -78,22 +78,6 @@ def signs_of(labels: Integers) -> Floats:
     return 2.0 * labels - 1
 
 
-def two_classes(log_odds: Floats) -> Floats:
-    """Turns log-odds into the logits of two classes, by putting a 0 before each."""
-    logits = np.zeros((2, *log_odds.shape[::-1]), log_odds.dtype).T  # each member's rows lie together
-    logits[..., 1] = log_odds
-    return logits
-
-
-def log_odds(logits: Floats) -> Floats:
-    """Gives the log-odds of each class against the rest, with the classes on the first axis."""
-    shifted = class_first(logits)
-    if len(shifted) == 2:  # exact, where probabilities would saturate
-        return shifted - shifted[::-1]
-    exponentials = np.exp(shifted)
-    return shifted - np.log(np.maximum(exponentials.sum(0) - exponentials, 1e-16))
-
-
 @lru_cache(maxsize=16)  # thousands of small fits ask for the same few samples
 def subsample(rows: int, most: int) -> Integers | slice:
     """Chooses at most this many of the rows, at random but always alike, and keeps their order.

@@ -16,7 +16,7 @@ from ensemblelab.pytorch.layers import Layer
 from ensemblelab.tool.scores.odds import two_classes
 
 if TYPE_CHECKING:
-    from ensemblelab.tool.scores.problem import MemberSchema, Schema
+    from ensemblelab.tool.scores.layout import Layout, MemberLayout
 
 SERVED_KINDS = "logits", "log-probabilities", "probabilities", "values"
 REMEDY = "Fit on the scores that `collect` gives of these models."
@@ -31,7 +31,7 @@ class ToLogits(Layer):
     floor: Tensor  # stands in for −∞, and so for a probability of 0
     ceiling: Tensor
 
-    def __init__(self, member: MemberSchema, schema: Schema) -> None:
+    def __init__(self, member: MemberLayout, schema: Layout) -> None:
         super().__init__(floor=float(member.floor), ceiling=float(member.ceiling))
         self.numeric, self.exclusive = schema.task.numeric, schema.task.exclusive
         self.name, self.kind, self.width = member.name, member.kind, len(schema.classes.names) or 1

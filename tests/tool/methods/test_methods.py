@@ -1,13 +1,16 @@
 """The table of methods, and all that is read from it."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import ensemblelab as el
 from ensemblelab.cli import main
-from ensemblelab.tool.methods.catalogue import METHODS, Complexity, Method, estimator_named
+from ensemblelab.tool.methods.catalogue import METHODS, Complexity, Method
 from ensemblelab.tool.metrics.definitions import METRICS
-from synthetic import library
+from synthetic import counts, library
 
 X, Y = library()
 
@@ -25,16 +28,55 @@ def test_one_new_row_reaches_help_compare_fit_and_predict(monkeypatch, capsys, t
     assert (predicted == row.new().fit(X, Y).predict(X)).all()
 
 
-@pytest.mark.parametrize("name", ["instance", "make", "LogisticRegression"])
-def test_an_estimator_from_a_file(name, tmp_path):
-    (tmp_path / "mine.py").write_text(
-        "from sklearn.linear_model import LogisticRegression\n"
-        "instance = LogisticRegression()\nmake = lambda: instance\n"
-    )
-    assert estimator_named(f"{tmp_path / 'mine.py'}:{name}").fit(X, Y).score(X, Y) > 0.7
-    for wrong in "best", f"{tmp_path / 'mine.py'}:absent", f"{tmp_path / 'absent.py'}:{name}":
+MINE = """
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+instance = LogisticRegression()
+make = lambda: instance
+def mean(scores):
+    return scores.mean(1)
+"""
+
+
+@pytest.mark.parametrize("name", ["instance", "make", "LogisticRegression", "mean"])
+def test_a_method_from_a_file(name, cli):
+    Path("mine.py").write_text(MINE)
+    np.savez("all.npz", a=X[:, 0], b=X[:, 1], c=X[:, 2], labels=Y)
+    rows = json.loads(cli(f"compare all.npz --methods mine.py:{name} --folds 2 --json"))["methods"]
+    assert {row["name"]: row["accuracy"] for row in rows}[f"mine.py:{name}"] > 0.7
+    for wrong in "best", "mine.py:absent", f"absent.py:{name}", "mine.py:np":
         with pytest.raises(el.InputError):
-            estimator_named(wrong)
+            el.compare(X, Y, methods=[wrong])
+
+
+def test_a_stored_ensemble_cannot_run_a_file(tmp_path):
+    path, script = tmp_path / "e.json", tmp_path / "mine.py"
+    script.write_text("raise SystemExit")
+    el.Ensemble.fit(X, Y, "vote").save(path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"method": f"{script}:mean"}))
+    with pytest.raises(el.InputError, match="no classification method"):
+        el.Ensemble.load(path)
+
+
+@pytest.mark.parametrize("task", METHODS)
+def test_a_plain_function_is_a_method(task):
+    def mean(scores):
+        return scores.mean(1)
+
+    x, y = {"classification": (X, Y), "multilabel": (X, np.eye(3)[Y]), "regression": counts()}[task]
+    ours = "average" if task == "regression" else "average-logits"
+    table = el.compare(x, y, methods=[mean, ours], task=task, folds=2, sample_weight=1 + np.arange(len(y))).table
+    metric = "mse" if task == "regression" else "nll"
+    assert table[metric]["mean"] == pytest.approx(table[metric][ours])
+    with pytest.raises(el.InputError, match="must return"):
+        el.compare(x, y, methods=[lambda scores: scores.mean(0)], task=task)
+
+
+def test_methods_are_named_as_people_write_them():
+    table = el.compare(X, Y, methods=["Super Learner", "average_logits", "average", el.Vote()], folds=2).table
+    assert {"super-learner", "average-logits", "average-probabilities", "Vote()"} <= set(table.index)
+    with pytest.raises(el.InputError, match="Two methods"):
+        el.compare(X, Y, methods=[lambda s: s.mean(1), lambda s: s.max(1)])
 
 
 def test_the_short_table_repeats_no_row_and_the_result_keeps_every_method(cli):

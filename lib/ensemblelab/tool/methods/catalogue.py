@@ -1,11 +1,10 @@
 """The table of methods, which `compare`, `fit`, the commands' help and the notebooks all read."""
 
-import runpy
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from ensemblelab.core.member_scores import MemberScores
 from ensemblelab.core.super_learner import SuperLearner
 from ensemblelab.tool.methods.averages import RankAverage, TemperatureScaling
 from ensemblelab.tool.methods.cascade import Cascade
+from ensemblelab.tool.methods.custom import as_estimator, defined_in_file, name_of
 from ensemblelab.tool.methods.member_selection import GreedySelection, TopAverage
 from ensemblelab.tool.methods.multilabel import PerLabel
 from ensemblelab.tool.methods.regression import SEARCHES, RegressionEnsemble
@@ -140,9 +140,12 @@ def find_method(task: str, name: str, metric: Metric | None = None) -> Method:
 
 
 def custom_method(task: Task, estimator: Any) -> Method:
-    """Wraps the user's own estimator, so that it takes this task's scores."""
+    """Wraps the user's own estimator or function, so that it takes this task's scores."""
+    estimator = as_estimator(estimator)
     if not (hasattr(estimator, "fit") and hasattr(estimator, "predict" if task.numeric else "predict_proba")):
-        raise InputError(f"A method is a name, or an estimator with fit and predict_proba; got {estimator!r}.")
+        raise InputError(
+            f"A method is a name, a function, or an estimator with fit and predict_proba; got {estimator!r}."
+        )
     ours = isinstance(estimator, Combiner | PerLabel | RegressionEnsemble)
     if not ours and not task.numeric:
         estimator = MetaClassifier(estimator)
@@ -151,20 +154,18 @@ def custom_method(task: Task, estimator: Any) -> Method:
     return Method(estimator, Complexity.PER_MEMBER if ours else Complexity.PER_CLASS, custom=True)
 
 
-def estimator_named(name: str) -> Any:
-    """Makes a classification estimator, from a built-in method's name or from `FILE.py:NAME`.
+def named_method(task: Task, method: Any, metric: Metric | None = None) -> tuple[str, Method]:
+    """Gives the name and the row of what the user chose: one of ours, `FILE.py:NAME`, an estimator or a function.
 
-    The file is run. NAME is an estimator in it, or a class or function that makes one without arguments.
+    A stored ensemble's method goes to `find_method` instead, which runs no file.
     """
-    file, _, variable = name.rpartition(":")
-    if not file:
-        return find_method(tasks.CLASSIFICATION, name).new()
-    if not Path(file).is_file():
-        raise InputError(f"The method {name} needs the file {Path(file).absolute()}, which does not exist.")
-    found = runpy.run_path(file).get(variable)
-    if found is None:
-        raise InputError(f"{file} defines nothing called {variable!r}.")
-    return custom_method(tasks.CLASSIFICATION, found() if callable(found) else found).new()
+    if not isinstance(method, str):
+        return name_of(method), custom_method(task, method)
+    if ":" in method:
+        return method, custom_method(task, defined_in_file(method))
+    name = re.sub("[ _]", "-", method.strip().lower())
+    name = task.plain_average if name == "average" else name
+    return name, find_method(task, name, metric)
 
 
 def too_large(task: Task, shape: tuple[int, ...]) -> list[str]:
@@ -184,16 +185,20 @@ def default_methods(task: Task, shape: tuple[int, ...], metric: Metric, priced: 
     return [name for name in methods if name not in skipped]
 
 
-MethodChoice = Sequence[str] | Mapping[str, Any] | None  # our names, or the user's names for their own estimators
+MethodChoice = Sequence[Any] | Mapping[str, Any] | None  # what `named_method` takes; a mapping gives the names
 
 
-def choose_methods(task: Task, chosen: Sequence[str] | Mapping[str, Any], metric: Metric) -> dict[str, Method]:
+def choose_methods(task: Task, chosen: Sequence[Any] | Mapping[str, Any], metric: Metric) -> dict[str, Method]:
     """Gives the methods to compare: the plain average, and those that were chosen."""
     methods = {task.plain_average: find_method(task, task.plain_average)}
     if isinstance(chosen, Mapping):
-        return methods | {str(name): custom_method(task, estimator) for name, estimator in chosen.items()}
-    names = [chosen] if isinstance(chosen, str) else chosen
-    return methods | {name: find_method(task, name, metric) for name in names}
+        return methods | {str(name): named_method(task, each, metric)[1] for name, each in chosen.items()}
+    for each in [chosen] if isinstance(chosen, str) else chosen:
+        name, method = named_method(task, each, metric)
+        if method.custom and name in methods:
+            raise InputError(f"Two methods are called {name}. Name them, as in methods={{'mine': ...}}.")
+        methods[name] = method
+    return methods
 
 
 def output(model: Any, scores: Floats | MemberScores) -> Floats:
