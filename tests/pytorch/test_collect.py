@@ -127,3 +127,47 @@ def test_progress_is_shown_unless_it_is_declined(capsys):
 def test_unusable_input_is_refused(models, loader):
     with pytest.raises(InputError):
         collect(models, loader)
+
+
+class Keys(nn.Module):
+    """It notes what it gets beside its features."""
+
+    def forward(self, pixel_values=None, input_values=None, attention_mask=None, **kwargs):
+        self.seen = set(kwargs) | ({"attention_mask"} if attention_mask is not None else set())
+        return torch.zeros(4, 3)
+
+
+TEXT = {"input_ids": torch.ones(4, 3), "token_type_ids": torch.ones(4, 3), "attention_mask": torch.ones(4, 3)}
+PIXELS = {"pixel_values": torch.ones(4, 3, 8, 8)}
+
+
+@pytest.mark.parametrize(
+    ("batch", "seen"),
+    [
+        (PIXELS | TEXT, set()),
+        (PIXELS | {"inputs_embeds": torch.ones(4, 5, 2), "attention_mask": torch.ones(4, 5)}, set()),
+        ({"input_values": torch.ones(4, 9), "attention_mask": torch.ones(4, 9)}, {"attention_mask"}),
+        ({"input_values": torch.ones(4, 9)} | TEXT, set()),
+        (TEXT, set(TEXT)),
+    ],
+)
+def test_a_model_gets_no_mask_of_another_input(batch, seen):
+    model = Keys()
+    collect({"model": model}, [batch], progress=False)
+    assert model.seen == seen
+
+
+@pytest.mark.parametrize("container", [list, tuple])
+def test_several_tensors_are_one_argument_where_forward_has_no_room_for_more(container):
+    class Views(nn.Module):
+        def forward(self, views, *, scale=1):
+            return scale * (views[0] - views[1])
+
+    class Pair(nn.Module):
+        def forward(self, first, second):
+            return first - second
+
+    views = container(torch.randn(2, 6, 3))
+    scores, _ = collect({"views": Views(), "pair": Pair()}, [(views, torch.arange(6) % 3)], progress=False)
+    for each in scores.values():
+        np.testing.assert_array_equal(each, views[0] - views[1])

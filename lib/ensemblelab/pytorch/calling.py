@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
+from inspect import Parameter
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -73,7 +74,10 @@ def call_for(name: str, model: nn.Module, inputs: Any) -> Call:
     if isinstance(inputs, Mapping):
         return call_by_name(name, model, inputs)
     if isinstance(inputs, tuple | list) and not is_list_of_examples(inputs):
-        return Call(tuple(inputs), {})
+        kinds = [parameter.kind for parameter in parameters_of(model).values()]
+        room = sum(kind <= Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
+        if len(inputs) <= room or Parameter.VAR_POSITIONAL in kinds:  # otherwise it is one argument, such as views
+            return Call(tuple(inputs), {})
     return Call((inputs,), {})
 
 
@@ -81,6 +85,8 @@ def call_by_name(name: str, model: nn.Module, inputs: Mapping[str, Any]) -> Call
     """Give a model what its `forward` has a use for, out of a batch that may also hold ids and paths."""
     parameters = parameters_of(model)
     tensors = {key: value for key, value in inputs.items() if isinstance(value, Tensor)}
+    foreign = foreign_sequences(tensors, parameters).difference(required_inputs(model))
+    inputs, tensors = ({key: each[key] for key in each if key not in foreign} for each in (inputs, tensors))
     arguments = {key: value for key, value in inputs.items() if key in parameters}
     if not arguments:
         # forward(x) meets {"image": ..., "path": ...}, or forward(texts) meets {"sentence": ..., "idx": ...}.
@@ -99,6 +105,23 @@ def call_by_name(name: str, model: nn.Module, inputs: Mapping[str, Any]) -> Call
             "Rename them, or say which are the inputs with collect's `unpack`."
         )
     return Call((), arguments)
+
+
+def foreign_sequences(tensors: Mapping[str, Tensor], parameters: Mapping[str, Parameter]) -> set[str]:
+    """Find a mask of shape (n, tokens) that belongs to inputs which the model does not name, and those inputs.
+
+    Beside a text model, a ViT would otherwise apply the text's attention_mask to its patches.
+    """
+    masks = {key for key in tensors if MASK.search(key)}
+    own, foreign = (tensors.keys() & parameters.keys()) - masks, set()
+    for mask in masks:
+        if own and tensors[mask].ndim == 2:
+            length = tensors[mask].shape[1]
+            # Tokens, their embeddings and spectrograms have the mask's length on some axis. Images have more axes.
+            covered = {key for key, tensor in tensors.items() if tensor.ndim <= 3 and length in tensor.shape[1:]}
+            if covered - masks and not covered & own:
+                foreign |= covered
+    return foreign
 
 
 def is_misnamed(unasked: list[str], unfilled: list[str], filled: list[str]) -> bool:

@@ -20,7 +20,7 @@ from ensemblelab.pytorch.user_modules import Models, by_name, device_of, require
 from ensemblelab.tool.methods.other_predictors import Stages, Subset
 from ensemblelab.tool.methods.rules import Offsets, Thresholds
 
-if TYPE_CHECKING:  # `serving.export` comes here, and imports without pandas or scikit-learn
+if TYPE_CHECKING:  # so that `collect` imports without pandas or scikit-learn
     from ensemblelab.tool.compare.ensemble import Ensemble
 
 QUORUMS = {"majority": 0.5, "unanimity": 1 - 1e-6}  # the share of the vote that a winner must exceed
