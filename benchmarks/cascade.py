@@ -2,7 +2,7 @@
 
     python benchmarks/cascade.py FOLDER [--dataset cifar10] [--data data] [--images 256] [--batches 1 32]
 
-FOLDER is one that `ensemblelab train` wrote. Each model is fitted on its validation scores, and served by `export` on
+FOLDER is one that `ensemblelab train` wrote. Each model is fitted on its validation scores, and served as a module on
 the first test images. The models take turns batch by batch, so that other work on the machine slows them alike.
 """
 
@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from ensemblelab import Ensemble, load_library
 from ensemblelab.core.data import as_input
 from ensemblelab.images.datasets import Loader
-from ensemblelab.serving.export import export
+from ensemblelab.serving.classifier import ImageClassifier
 from ensemblelab.training.devices import describe
 
 
@@ -68,7 +68,7 @@ def main() -> None:
     images = as_input(torch.from_numpy(data.images_of("test")[: arguments.images].copy())).to(arguments.device)
 
     ensembles = fitted_ensembles(arguments.folder, flops, arguments.shares)
-    modules = [export(arguments.folder, ensemble).to(arguments.device) for ensemble in ensembles.values()]
+    modules = [ImageClassifier(arguments.folder, each).module().to(arguments.device) for each in ensembles.values()]
     times = {batch: milliseconds(modules, images, batch) for batch in arguments.batches}
 
     rows = []

@@ -1,41 +1,31 @@
 """The shrunk Super Learner against the average and free weights, on data that had no part in its design.
 
-    python benchmarks/few_labels.py [--splits 3] [--cache DIR] [--author DIR] [--yardstick FILE]
+    python benchmarks/few_labels.py [--splits 3] [--cache DIR] [--author DIR]
 
 The data are the pretrained library, and the held-out tabular tasks of quality.py, whose cache this shares and which
-need statsmodels. --author adds the first author's three ResNet-32s. --yardstick adds the function `shrunk_weights` of
-that file, which maps logits (examples, members, classes) and labels to weights.
+need statsmodels. --author adds the first author's three ResNet-32s.
 
 A gain is over the average of the probabilities, in points of accuracy. For regression it is over the plain average,
 as a percentage of its RMSE.
 """
 
 import argparse
-import runpy
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from ensemblelab import RegressionEnsemble, ShrunkSuperLearner, SuperLearner, load_library, to_logits
+from ensemblelab import Average, RegressionEnsemble, ShrunkSuperLearner, SuperLearner, load_library, to_logits
 from quality_data import HELD_OUT, predictions
 
 Data = dict[str, np.ndarray]  # x, y, x_test and y_test
-Weigher = Callable[[np.ndarray, np.ndarray], np.ndarray]
 SIZES, DRAWS = (100, 300), 20
 
-FOR_CLASSES: dict[str, Weigher] = {
-    "average of logits": lambda x, y: np.ones(x.shape[1]),
-    "free": lambda x, y: SuperLearner().fit(x, y).weights_,
-    "shrunk": lambda x, y: ShrunkSuperLearner().fit(x, y).weights_,
-}
-FOR_NUMBERS: dict[str, Weigher] = {
-    "free": lambda x, y: RegressionEnsemble("convex").fit(x, y).weights_,
-    "shrunk": lambda x, y: RegressionEnsemble("shrunk").fit(x, y).weights_,
-}
+FOR_CLASSES = {"average of logits": Average("logit"), "free": SuperLearner(), "shrunk": ShrunkSuperLearner()}
+FOR_NUMBERS = {"free": RegressionEnsemble("convex"), "shrunk": RegressionEnsemble("shrunk")}
 
 
 def cases(splits: int, cache: Path, author: Path | None) -> Iterator[tuple[str, Data]]:
@@ -66,10 +56,10 @@ def gains(data: Data, rows: np.ndarray) -> dict[str, float]:
     x, y, x_test, y_test = data["x"][rows], data["y"][rows], data["x_test"], data["y_test"]
     if x.ndim == 2:
         baseline = np.linalg.norm(x_test.mean(1) - y_test)
-        errors = {name: np.linalg.norm(x_test @ weigh(x, y) - y_test) for name, weigh in FOR_NUMBERS.items()}
+        errors = {name: np.linalg.norm(m.fit(x, y).predict(x_test) - y_test) for name, m in FOR_NUMBERS.items()}
         return {name: float(100 * (1 - error / baseline)) for name, error in errors.items()}
     baseline = np.mean(softmax(x_test, 2).mean(1).argmax(1) == y_test)
-    right = {name: (weigh(x, y) @ x_test).argmax(1) == y_test for name, weigh in FOR_CLASSES.items()}
+    right = {name: model.fit(x, y).predict(x_test) == y_test for name, model in FOR_CLASSES.items()}
     return {name: 100 * (hits.mean() - baseline) for name, hits in right.items()}
 
 
@@ -78,10 +68,7 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--cache", type=Path, default=Path("data/quality"), help="for the members' predictions")
     parser.add_argument("--author", type=Path, metavar="DIR")
-    parser.add_argument("--yardstick", metavar="FILE")
     options = parser.parse_args()
-    if options.yardstick:
-        FOR_CLASSES["yardstick"] = runpy.run_path(options.yardstick)["shrunk_weights"]
     warnings.simplefilter("ignore")  # free weights often meet separable rows
 
     random, trials = np.random.default_rng(0), []

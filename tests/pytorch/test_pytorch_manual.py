@@ -9,7 +9,7 @@ PAGE = (Path(__file__).parents[2] / "docs/pytorch.md").read_text("utf-8")
 
 def test_the_manuals_examples_run_and_print_what_it_shows(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    first, _, exporting, cascade, _ = re.findall(r"(?s)```python\n(.*?)```", PAGE)
+    first, _, exporting, cascade = re.findall(r"(?s)```python\n(.*?)```", PAGE)
     exec(first, names := {})
     assert f"```text\n{capsys.readouterr().out}```" in PAGE
     expected = names["probabilities"].detach()
