@@ -24,11 +24,11 @@ from ensemblelab.core.errors import InputError
 from ensemblelab.core.validation import check_finite, row_weights
 from ensemblelab.tool.compare.budgets import Budget
 from ensemblelab.tool.compare.diagnostics import examined, find_leaks, leak_question, trusted_members
-from ensemblelab.tool.compare.ensemble import RECOMMENDED, Ensemble, method_for, predict_with
+from ensemblelab.tool.compare.ensemble import RECOMMENDED, Ensemble, predict_with
 from ensemblelab.tool.compare.folds import Split
 from ensemblelab.tool.compare.request import Request
 from ensemblelab.tool.compare.submission import winners
-from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD
+from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD, named_method
 from ensemblelab.tool.methods.fitting import Prediction
 from ensemblelab.tool.metrics.choice import EstimatorClasses, MetricChoice, find_metric
 from ensemblelab.tool.readers.patterns import is_whole
@@ -213,7 +213,7 @@ class VFoldSuperLearner(MetaEstimatorMixin, BaseEstimator):
         schema = Layout(task, EstimatorClasses.of(classes), [MemberLayout(name, "logits") for name in named])
         metric = find_metric(task, self.metric or self._risk, None, schema.classes, labels)
         if self.method != RECOMMENDED:
-            method_for(task, self.method, metric)  # a misspelt name is refused before any member is trained
+            named_method(task, self.method, metric)  # a misspelt name is refused before any member is trained
         splits = self._splits(X, y, groups)
 
         # Each member is fitted on every fold, and once more on all the rows.

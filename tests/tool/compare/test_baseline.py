@@ -106,3 +106,10 @@ def test_under_a_metric_of_ranks_only_a_flip_is_a_repair():
     assert el.compare(members, labels, **stated).recommendation.repaired_by == ""
     flipped = el.compare({name: each * [1, 1, -1] for name, each in members.items()}, labels, **stated)
     assert flipped.recommendation.repair.low > 0.1 and "a real gain" not in flipped.advice
+
+
+def test_an_ensemble_that_clearly_loses_to_one_member_is_not_recommended():
+    for seed in range(12):
+        scores, labels, stated = flawed("regression", seed, 600)
+        result = el.compare({"net": scores} | noisy_copies(scores, 0.5), labels, metric="mae", **stated)
+        assert result.sign_of(result.recommendation.gain) == 0

@@ -5,7 +5,7 @@ So there are few candidates, and one of them is the default. `benchmarks/quality
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
 
@@ -35,6 +35,7 @@ CLEAR = 1.3
 # A loss is negligible below this share of the score's own margin of error: 0.2 points, for 94% right of 5,000 rows.
 NEGLIGIBLE = 1 / 3
 FEWEST_TO_SIMPLIFY = 1000  # rows; on a few hundred, a single member often matches a better ensemble on every one
+FEWEST_TO_SHOW_LOSS = 300  # rows, from which a 95% interval is enough to say that combining does harm
 merit = attrgetter("merit")
 
 
@@ -145,18 +146,24 @@ class Contest:
         """The best member with a decision rule, and no other repair."""
         return best_repaired(self.average)
 
+    def may_repair_win(self) -> bool:
+        """Tell whether a repaired member could be recommended. Where none could, `fit` saves half its time."""
+        scorer, default = self.scorer, self.default
+        if len(scorer.labels) >= FEWEST_TO_SIMPLIFY or default.name != DEFAULT_METHOD:
+            return any(each.merit_in_sample >= default.merit for each in self.repaired)
+        # On few rows it needs a clear lead over a default that has the same repair. One flattering fit would show that.
+        flattered = replace(default, member=self.as_saved.member).predict_in_sample()
+        return scorer.beats(scorer.score(*flattered), default.scored)
+
     @cached_property
     def winner(self) -> Trial:
         """What to recommend: the best ensemble, or the baseline."""
         if self.has_one_model:
             return self.baseline
-        # `fit` repairs members only if one could win, and so saves half its time. On few rows, none is recommended over
-        # our default, which has its repair too. Nor is one that is behind even on the rows that it was fitted to.
-        members: list[Trial] = [self.as_saved]
-        if len(self.scorer.labels) >= FEWEST_TO_SIMPLIFY or self.default.name != DEFAULT_METHOD:
-            members += [each for each in self.repaired if each.merit_in_sample >= self.default.merit]
-        choice = choose(self.scorer, self.default, members + self.candidates)
-        return self.baseline if choice in members else self.ensemble
+        scorer, member = self.scorer, self.baseline if self.may_repair_win() else self.as_saved
+        is_loss = len(scorer.labels) >= FEWEST_TO_SHOW_LOSS and scorer.beats(member.scored, self.ensemble.scored)
+        is_chosen = choose(scorer, self.default, [member, *self.candidates]) is member
+        return self.baseline if is_loss or is_chosen else self.ensemble
 
     def recommendation(self, advise: Callable[[], str]) -> Recommendation:
         scorer, winner, baseline = self.scorer, self.winner, self.baseline
