@@ -15,7 +15,7 @@ from ensemblelab.tool.methods.posterior import CLEAR_GAIN, effective_examples, p
 WIDTHS = np.array([0.3, 1, 3, 10, 40])  # how far a weight may stray from its share, in units of 1 / members
 SCALE, OFFSET = 0.05, 0.1  # the prior's standard deviations at a width of 1; the offset's is in typical errors
 LEAN = 6  # A member's share falls as this power of its error. Noise that none can predict makes their errors alike.
-WITHIN_REACH = 0.99  # the share of the targets that lie as near to the members' median as a prediction must
+REACH, NEARLY_ALL = 1.5, 0.99  # A prediction is wild beyond 1.5 times the distance that holds 99% of the targets.
 GROSS = 1.5  # the factor by which a repair must lower the squared error. The prior allows a milder one.
 FEWEST_TO_REPAIR = 5  # examples; a line through fewer may be exact by chance
 KINK = 0.1  # The absolute loss is rounded within this share of a typical error, as Newton's method needs curvature.
@@ -51,10 +51,10 @@ def leaning(errors: Floats, power: float) -> Floats:
 
 
 def fit_taming(x: Floats, y: Floats, rows: Floats) -> Tamed:
-    """Finds how far from the members' median the targets lie. A prediction that lies further out is wild."""
+    """Finds how far from the members' median the targets lie. A prediction that lies much further out is wild."""
     votes = leaning(rows @ np.abs(x - y[:, None]), 1)
     distances = np.abs(y - Tamed(votes, np.inf).median(x)[:, 0])
-    return Tamed(votes, float(np.quantile(distances, WITHIN_REACH, weights=rows, method="inverted_cdf")))
+    return Tamed(votes, REACH * float(np.quantile(distances, NEARLY_ALL, weights=rows, method="inverted_cdf")))
 
 
 def repair(average: Floats, y: Floats, rows: Floats, examples: float) -> tuple[float, float]:
