@@ -90,7 +90,12 @@ def minimise(objective: Objective, point: Point, constraint: str, bound: float, 
 
 def newton_target(point: Point, hessian: Floats, constraint: str, bound: float) -> Floats:
     """Finds the feasible weights that minimise the loss's quadratic model around this point."""
-    # A small ridge, in proportion to each member's own curvature, admits duplicates and members of any scale.
+    # Copies of a member, or one that says nothing, make the Hessian singular, so a small ridge goes on its diagonal.
+    # That shortens a step but does not move the optimum, where the step is zero anyway. It has three terms:
+    # - 1e-9 of each member's own curvature is well above float64's rounding of it, whatever the member's scale;
+    # - 1e-12 of the least curvature serves a member that has none, and 1e-12 of the gradient keeps the step finite
+    #   where the softmax is saturated;
+    # - 1e-30 keeps the ridge positive when all else is zero.
     diagonal = np.maximum(hessian.diagonal(), 0)
     least = diagonal.min(where=diagonal > 1e-20, initial=1)  # of the members that say anything
     ridge = 1e-9 * diagonal + 1e-12 * (least + np.abs(point.gradient)) + 1e-30

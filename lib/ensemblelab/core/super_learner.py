@@ -1,4 +1,12 @@
-"""The Super Learner of the paper's section 3: softmax(Σ w_j s_j), for the members' logits s and learnt weights w."""
+"""The Super Learner of the paper's section 3: softmax(Σ w_j s_j), for the members' logits s and learnt weights w.
+
+The weights minimise the negative log-likelihood (NLL) of the labels y of n held-out examples:
+
+    loss(w) = −(1/n) Σ_i log softmax(Σ_j w_j s_ij)[y_i]
+
+It is convex in w, so `newton.minimise` finds its one minimum; `newton.LogitLoss` computes it. On the scale of
+probabilities, Σ_j w_j softmax(s_ij) takes the place of the softmax, and `newton.MixtureLoss` computes that.
+"""
 
 import warnings
 

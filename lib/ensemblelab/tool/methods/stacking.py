@@ -13,7 +13,7 @@ from ensemblelab.core.newton import BinaryLoss
 from ensemblelab.core.super_learner import SuperLearner
 from ensemblelab.core.validation import State, stored
 from ensemblelab.tool.methods.other_predictors import TINY, LinearLogits, centred
-from ensemblelab.tool.methods.penalties import Penalised
+from ensemblelab.tool.methods.posterior import posterior_mean
 
 HALVES = np.array([-0.5, 0.5])  # turn log-odds into two centred logits
 
@@ -48,7 +48,8 @@ def logistic_fit(x: Floats, labels: Integers, sample_weight: Floats | None, pena
     A multi-label task makes thousands of these fits, and scikit-learn's LogisticRegression takes 3 times as long.
     """
     loss = BinaryLoss(np.vstack([x.T, np.ones(len(x))]).T, labels, sample_weight)
-    return Penalised(loss, np.diag(penalties / len(x))).minimum(start, tol=1e-9)
+    precision = np.diag(penalties + 1e-6)  # a trace of a penalty admits copies of a member
+    return posterior_mean(loss, len(x), 0 * start, precision[None], start, close=1e-6)[0]
 
 
 class LinearStack(Combiner):
