@@ -178,6 +178,7 @@ def test_a_table_names_the_files_and_their_labels(tmp_path, table):
     [
         ("", None, "--label-column"),
         ("9.png,cat,old", "kind", "line 4.*'9.png' is not among"),
+        ("2.png,Cat,old", "kind", "'Cat' and 'cat'"),
         ("2.png,,old", "kind", "line 4.*exactly one label"),
         ("0.png,dog,old", "kind", "line 4.*exactly one label"),
     ],

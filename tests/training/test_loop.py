@@ -82,7 +82,8 @@ def test_only_new_photos_are_computed_and_the_changes_are_told(trained, monkeypa
 def test_a_new_name_needs_no_training(trained):
     members, name = Path("mine/members/last.npz").stat().st_ino, min(held_out())
     Path("photos", name).rename("photos/a/zzz.png")
-    assert "1 renamed" in trained(TRAIN)
+    Path("photos").rename("pictures")
+    assert "1 renamed" in trained(TRAIN.replace("photos", "pictures"))
     assert Path("mine/members/last.npz").stat().st_ino == members and "a/zzz.png" in held_out()
 
 

@@ -176,9 +176,8 @@ def test_the_documented_recipes_train_and_compare(cli, archive):
     for name in "dense", "resnet-run0":
         logits = load_network(Path("out"), name)(as_input(torch.from_numpy(IMAGES[700:, ..., None]))).detach()
         np.testing.assert_allclose(logits, library.logits("test", [name])[:, 0], atol=0.3, rtol=0.03)
-    assert "holds scores on digits.npz" in cli(
-        ["train", "--recipes", "more.toml", "--dataset", archive.rename("b.npz"), "--out", "out"], status=2
-    )
+    np.savez("b.npz", train_images=255 - IMAGES, train_labels=LABELS)
+    assert "holds scores on digits.npz" in cli("train --recipes more.toml --dataset b.npz --out out", status=2)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ensemblelab.cli.classify import announce_ensemble, answers_so_far, require
 from ensemblelab.cli.console import say
-from ensemblelab.core.errors import InputError, listed
+from ensemblelab.core.errors import InputError, listed, printable
 from ensemblelab.core.profiles import PROFILES
 
 if TYPE_CHECKING:
@@ -181,7 +181,7 @@ def run_train(arguments: Namespace) -> int:
     out = out_folder(arguments, profile, load)
     load, data = loaded(loader_for(load, runs, out), arguments.data, out)
     recipes = runs_for(runs, data, out, arguments.flip, usually_flips=load.is_named)
-    say(f"Training the {profile} profile into {out}.\n{summary(data)}", aside=False)
+    say(printable(f"Training the {profile} profile into {out}.\n{summary(data)}"), aside=False)
     if data.places is not None and (changes := Ledger.read(out).changes(data)):
         say(f"Changed since the last training: {changes}.", aside=False)
     learns_from_mirrors = not all(recipe.architecture.is_pretrained for recipe in recipes)
@@ -193,12 +193,13 @@ def run_train(arguments: Namespace) -> int:
     outcome = launch(arguments, profile, recipes, load, data, out)
     for name, reason in outcome.failures.items():
         print(f"ensemblelab: {name} failed: {reason}", file=sys.stderr)
-    remaining = f" Still to train: {', '.join(outcome.unfinished)}." if outcome.unfinished else ""
-    print(f"{len(recipes) - len(outcome.unfinished)} of {len(recipes)} runs are finished.{remaining}")
-    status = int(bool(outcome.failures))
+    status, unfinished = int(bool(outcome.failures)), ", ".join(outcome.unfinished)
     if outcome.is_old:
-        say(f"{out} keeps the old model until they all are. The same command goes on.", aside=False)
-    if outcome.is_old or not member_names(out):
+        print(f"{out} keeps its old model until the same command has finished {unfinished}.")
+        return status
+    remaining = f" Still to train: {unfinished}." if unfinished else ""
+    print(f"{len(recipes) - len(outcome.unfinished)} of {len(recipes)} runs are finished.{remaining}")
+    if not member_names(out):
         return status
     if profile != "studies":  # it has no validation split
         announce_ensemble(out, old)

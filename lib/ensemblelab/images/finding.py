@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import sys
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -80,8 +81,8 @@ def find_images(given: Sequence[Path]) -> tuple[list[Path], list[str]]:
 
 
 def name_key(name: str | Path) -> str:
-    """Spell a file's name alike, whether it was written on Windows or not."""
-    return os.path.normpath(str(name).casefold().replace("\\", "/"))
+    """Spell a file's name alike, whether Windows, macOS or Linux wrote it."""
+    return os.path.normpath(unicodedata.normalize("NFKC", str(name)).casefold().replace("\\", "/"))
 
 
 def by_name(paths: Iterable[Path]) -> defaultdict[str, list[Path]]:

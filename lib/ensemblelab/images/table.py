@@ -27,6 +27,15 @@ def names_test(name: str) -> bool:
     return any(word.startswith("test") for word, _ in SPLIT_WORD.findall(name.lower()))
 
 
+def check_spellings(classes: list[str], origin: str) -> None:
+    """Refuse labels such as cat and Cat, which may or may not be one class. The letters a and A are two."""
+    spelled: dict[str, str] = {}
+    for name in classes:
+        other = spelled.setdefault(name_key(name).rstrip("."), name)
+        if other != name and len(name) > 1:
+            raise InputError(f"{origin} has the labels {other!r} and {name!r}. Spell them alike, or further apart.")
+
+
 def listed_files(table: Path, stated_column: str | None) -> tuple[list[str], Files]:
     """Return the classes, and the files with their labels. The images may lie anywhere below the table's folder."""
     sheet, folder = load_table(table, Options(), as_written=True), table.parent
@@ -47,4 +56,5 @@ def listed_files(table: Path, stated_column: str | None) -> tuple[list[str], Fil
         if not label or label_of.setdefault(path, label) != label:
             raise InputError(f"{sheet.place(row, column)}: {name} needs exactly one label.")
     classes = sorted(set(label_of.values()))
+    check_spellings(classes, sheet.origin)
     return classes, {"train": [(path, classes.index(label)) for path, label in label_of.items()]}

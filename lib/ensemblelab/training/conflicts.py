@@ -73,5 +73,5 @@ def refusal(folder: Path, conflicts: Mapping[str, str]) -> InputError:
     found = listed((f"{listed(names, 4)} ({cause})" for cause, names in by_cause.items()), 3)
     return InputError(
         f"{folder} already holds work that this command would replace: {found}. "
-        "Give another --out folder, or pass --replace to discard that work."
+        "Pass --replace to train anew in its place, or give another --out folder."
     )

@@ -193,7 +193,8 @@ def index_so_far(folder: Path, profile: str, data: Dataset) -> store.Index:
     held = store.read_index(folder)
     if held.profile != profile:
         raise InputError(f"{folder} already holds the {held.profile!r} library. Give {profile!r} another --out folder.")
-    if held.dataset != data.name:
+    # Photos that the library knows are its data set, even if their folder has been renamed.
+    if held.dataset != data.name and not Ledger.read(folder).count_learnt(pixel_keys(data.images)):
         raise InputError(f"{folder} already holds scores on {held.dataset}. Give {data.name} another --out folder.")
     return held
 
