@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
 
+import numpy as np
 from tqdm import tqdm
 
 from ensemblelab.core.intervals import Interval
@@ -151,8 +152,10 @@ class Contest:
         scorer, default = self.scorer, self.default
         if len(scorer.labels) >= FEWEST_TO_SIMPLIFY or default.name != DEFAULT_METHOD:
             return any(each.merit_in_sample >= default.merit for each in self.repaired)
-        # On few rows it needs a clear lead over a default that has the same repair. One flattering fit would show that.
-        flattered = replace(default, member=self.as_saved.member).predict_in_sample()
+        # On few rows it needs a clear lead over a default that has the same repair. One fit, of the member that the
+        # default leans on most, would show that on the rows that it was fitted to.
+        weights = np.abs(default.fit.model.weights_)
+        flattered = replace(default, member=int(weights.reshape(len(weights), -1).sum(1).argmax())).predict_in_sample()
         return scorer.beats(scorer.score(*flattered), default.scored)
 
     @cached_property
