@@ -46,7 +46,7 @@ def predicted_columns(layout: Layout, prediction: Prediction) -> dict[str, Array
 def prediction_table(layout: Layout, rows: Rows, prediction: Prediction) -> pd.DataFrame:
     """Make what `predict` writes without a sample: the ids, then the task's own columns."""
     columns = predicted_columns(layout, prediction)
-    return with_index(pd.DataFrame(rows.identity(columns) | columns), rows.frame_index)
+    return with_index(pd.DataFrame(rows.identity(columns) | columns, copy=False), rows.frame_index)
 
 
 def with_index(table: pd.DataFrame, index: pd.Index | None) -> pd.DataFrame:
@@ -54,10 +54,8 @@ def with_index(table: pd.DataFrame, index: pd.Index | None) -> pd.DataFrame:
     if index is None:
         return table
     # pandas cannot merge or sort on a name that is both a column's and the index's.
-    names = []
-    for name in index.names:
-        names.append(None if name in table else name)
-    return table.set_axis(index.set_names(names))
+    table.index = index.set_names([None if name in table.columns.tolist() else name for name in index.names])
+    return table
 
 
 def refuse_runnable(cells: Array, origin: str) -> None:

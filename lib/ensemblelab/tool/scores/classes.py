@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -24,12 +25,14 @@ WORD_BREAK = re.compile(r"[\W_]+|(?<=[^\W\d_])(?=\d)")  # punctuation, or betwee
 SCORE_OF = "(p|probs?|proba|probability|logit|score|pred|is|class)"
 
 
+@lru_cache(4096)
 def exact(name: str) -> str:
     """Return a class's name with whole numbers in one spelling: +1, 01 and 1.0 are all 1."""
     number = re.fullmatch(r"([-+]?\d+)(\.0+)?", name := name.strip())
     return str(int(number[1])) if number else name
 
 
+@lru_cache(4096)  # each file of each prediction asks for the same classes
 def folded(name: str) -> str:
     """Return a class's name without the differences that typing makes: case, spacing and Unicode forms."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", exact(name)).casefold())
@@ -90,7 +93,7 @@ class Classes:
     ranked: bool = False  # the user listed `names`, so they run from lowest to highest
     text: bool = False  # the labels were strings in Python, though they may look like numbers
 
-    @property
+    @cached_property
     def labels(self) -> Array:
         """The classes in the type that the user gave them: numbers, truth values or strings."""
         # A number would not keep the spelling of 01, +1 or 1.10, and a very long one would be rounded.
@@ -100,7 +103,7 @@ class Classes:
             return np.array([name == "True" for name in self.names])
         return np.array(self.names, object)
 
-    @property
+    @cached_property
     def known_positive(self) -> int | None:
         """The position of the positive class, if it was stated or the two classes are a conventional pair."""
         if self.positive is not None:
@@ -130,7 +133,7 @@ class Classes:
             raise Question(message, {f"that is {' < '.join(self.names)}": {"classes": self.names}})
         return list(range(len(self.names)))
 
-    @property
+    @cached_property
     def key(self) -> Callable[[str], str]:
         """The function by which names are compared. It ignores letter case, unless that tells two classes apart."""
         return folded if len(set(map(folded, self.names))) == len(self.names) else exact

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
-from ensemblelab.core.arrays import Floats, Integers
+from ensemblelab.core.arrays import MANY_CLASSES, Floats, Integers
 from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.core.probabilities import ZERO, probability_rows
 
@@ -51,8 +50,7 @@ def soft_log(x: Floats) -> Floats:
 def convert(values: Floats, kind: str, exclusive: bool, name: str, place: Place) -> Floats:
     """Return logits for exclusive classes, or else each column's log-odds. A probability of 0 or 1 is infinite."""
     if kind in ("logits", LINEAR):
-        overflowed = np.isinf(values.max(1))
-        if exclusive and overflowed.any():
+        if exclusive and not np.isfinite(values).all() and (overflowed := np.isinf(values.max(1))).any():
             raise InputError(f"{place(int(overflowed.argmax()))}: a logit is infinite. Save the scores in float32.")
         if kind == "logits":
             return values
@@ -61,7 +59,8 @@ def convert(values: Floats, kind: str, exclusive: bool, name: str, place: Place)
     p = values / 100 if kind == "percentages" else values
     if kind == "log-probabilities":
         p = np.exp(values.clip(max=1))
-    valid = probability_rows(p, exclusive)
+    # NumPy reduces short rows many times faster if they are stored column by column.
+    valid = probability_rows(np.asfortranarray(p) if p.shape[1] < MANY_CLASSES else p, exclusive)
     if not valid.all():
         at = int(valid.argmin())
         shown = listed((f"{value:g}" for value in values[at]), 6)
@@ -77,7 +76,8 @@ def convert(values: Floats, kind: str, exclusive: bool, name: str, place: Place)
     if kind == "log-probabilities":  # without leaving the logarithms, which resolve far more than 1 − p does
         logs = values.astype(np.float64).clip(max=0)
         return logs - np.log(-np.expm1(logs))
-    return np.asarray(logit(p.clip(0, 1), dtype=np.float64))
+    p = p.clip(0, 1).astype(np.float64, copy=False)
+    return np.log(p / (1 - p))
 
 
 def limits_of(logits: Floats) -> tuple[float, float]:

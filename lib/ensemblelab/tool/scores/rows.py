@@ -53,9 +53,9 @@ class Rows:
     def identity(self, taken: Collection[str] = ()) -> dict[str, Array]:
         """Return the columns with which a table of results begins, whose other titles are `taken`."""
         if self.named_by:
-            return {title: self.keys[title] for title in self.named_by}
+            return {title: self.keys[title].copy() for title in self.named_by}
         title = "id" if self.id_name in ("", *taken) else self.id_name
-        return {title: self.index.to_numpy()}
+        return {title: self.index.to_numpy(copy=True)}
 
     @cached_property
     def index(self) -> pd.Index:
@@ -63,15 +63,17 @@ class Rows:
         return pd.RangeIndex(len(self)) if self.ids is None else as_index(self.ids)
 
     @cached_property
+    def are_counted(self) -> bool:
+        """Whether there are no ids, or an index that counts from 0 or 1 and so says nothing but the position."""
+        if self.ids is None or self.id_name or str(self.ids[0]) not in ("0", "1"):
+            return self.ids is None
+        counting = np.arange(len(self)) + int(self.ids[0])
+        return np.array_equal(self.ids, counting.astype(str) if isinstance(self.ids[0], str) else counting)
+
+    @property
     def identified(self) -> bool:
-        """Whether the ids tell the rows apart. An index that counts from 0 or 1 says nothing but the position."""
-        if self.ids is None:
-            return False
-        if not self.id_name and str(self.ids[0]) in ("0", "1"):
-            counting = np.arange(len(self)) + int(self.ids[0])
-            if np.array_equal(self.ids, counting.astype(str) if isinstance(self.ids[0], str) else counting):
-                return False
-        return self.index.is_unique
+        """Whether the ids tell the rows apart."""
+        return not self.are_counted and self.index.is_unique
 
     @cached_property
     def sorter(self) -> Integers:

@@ -90,12 +90,12 @@ class Sheet:
         """Tell whether most of a column's first cells are words."""
         if self.columns[column].dtype.kind in "fiu":
             return False
-        cells = self.first_cells(column)[:100]
+        cells = self.first_cells(column, 100)
         return 2 * sum(map(is_number, cells)) < len(cells)
 
-    def first_cells(self, column: int) -> list[str]:
+    def first_cells(self, column: int, most: int = 1000) -> list[str]:
         cells = self.columns[column][:1000]
-        return list(map(str, cells[pd.notna(cells)]))
+        return list(map(str, cells[pd.notna(cells)][:most]))
 
     def is_fractional(self, column: int) -> bool:
         cells = self.columns[column]

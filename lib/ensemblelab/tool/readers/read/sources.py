@@ -33,13 +33,15 @@ def sources_of(claims: Claims, layout: Layout, options: Options, target: Target 
                 picked[position, block.origin] = folds
                 scores[block.origin] += chain(*folds)
 
-    sources, tables = [], {}
+    sources, tables, rows = [], {}, None
     for position, own in claims.items():
         member, parts = layout.members[position], []
         for block, _, _ in own:
             if isinstance(block.content, Sheet):
                 if block.origin not in tables:  # the members of a wide table share their rows
-                    tables[block.origin] = table_of(block, block.content, scores[block.origin], layout, target)
+                    aside = scores[block.origin] + block.content.named(*layout.names)  # with members not in use
+                    rows = located_rows(block.content, layout.tables, aside, rows)
+                    tables[block.origin] = table_of(block, rows, block.content, aside, layout, target)
                 for columns in picked[position, block.origin]:
                     source = with_scores(tables[block.origin], block.content, columns, member)
                     if stated_for(member.name, options.order):  # it is about this file's columns, whatever their titles
@@ -52,10 +54,11 @@ def sources_of(claims: Claims, layout: Layout, options: Options, target: Target 
     return sources
 
 
-def table_of(block: Block, sheet: Sheet, scores: list[int], layout: Layout, target: Target | None) -> Source:
+def table_of(
+    block: Block, rows: Rows, sheet: Sheet, scores: list[int], layout: Layout, target: Target | None
+) -> Source:
     """Return a table's rows, with whatever else stands beside its scores."""
-    scores = scores + sheet.named(*layout.names)  # members that are not needed describe no rows either
-    table = Source(block.name, block.emptied(), located_rows(sheet, layout.tables, scores), np.empty((0, 0)))
+    table = Source(block.name, block.emptied(), rows, np.empty((0, 0)))
     if not target:
         return table
     side = sheet.without(scores)
@@ -65,9 +68,9 @@ def table_of(block: Block, sheet: Sheet, scores: list[int], layout: Layout, targ
     return replace(table, sheet=side, label=next(iter(labels), None))
 
 
-def located_rows(sheet: Sheet, known: TableLayout, scores: list[int]) -> Rows:
+def located_rows(sheet: Sheet, known: TableLayout, scores: list[int], like: Rows | None = None) -> Rows:
     """Return a table's rows with their coordinates, which are not joined on but must agree with a sample's."""
-    rows = rows_by_title(sheet, known, scores)
+    rows = rows_by_title(sheet, known, scores, like)
     for column in list(sheet.titles)[: sheet.levels + MOST_COORDINATES]:  # they stand before the scores
         if column not in scores and sheet.is_fractional(column):
             numbers = sheet.numbers_or_none(column)

@@ -48,8 +48,8 @@ def aligned(tables: Sequence[Source], reference: Rows, options: Options) -> tupl
 def check_positions(tables: Sequence[Source], reference: Rows) -> None:
     """Ask about tables that are joined by position, if they themselves show that their orders may differ."""
     for table in tables:
-        index = table.rows.index  # pd.concat of the folds leaves 0, 1, 2, 0, 1, 2
-        if not index.is_unique and table.label is None and not is_same(index.to_numpy(), reference.index.to_numpy()):
+        restarts = not (table.rows.are_counted or table.rows.identified)  # pd.concat leaves 0, 1, 2, 0, 1, 2
+        if restarts and table.label is None and not is_same(table.rows.index.to_numpy(), reference.index.to_numpy()):
             message = f"The index of {table.origin} restarts, so its rows may be in another order. Save it with ids."
             raise which_join(message, table.block.name, "position")
     leading = leading_rows(tables) if tables else reference

@@ -52,7 +52,9 @@ def classes_of_columns(
 ) -> tuple[list[int], str]:
     """Return the class that each column scores: as the user said, as its title says, or as it was in the fit."""
     named = classes.named_in("".join(source.columns)) if one_for_two else None
-    names_classes = named is not None or (source.width > 1 and has_named_columns(source.columns))
+    names_classes = named is not None or (
+        source.width > 1 and member.order_declared and has_named_columns(source.columns)
+    )
     has_new_titles = names_classes and member.titles != tuple(source.columns)  # of which the user has not spoken
     if member.order_declared and len(member.order) == source.width and not has_new_titles:
         return classes.positions_of(member.order, 1 if one_for_two else len(classes.names)), "as stated"

@@ -16,8 +16,8 @@ from ensemblelab.tool.scores.rows import Rows
 SUMMARIES = "total", "totals", "sum", "mean", "average", "grandtotal"  # what a spreadsheet's last row may be called
 
 
-def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int]) -> Rows:
-    """Return the rows of a table whose columns of `scores` are known."""
+def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int], like: Rows | None = None) -> Rows:
+    """Return the rows of a table whose columns of `scores` are known. They may well be `like` those of another."""
     keys, fitted = key_columns(sheet, known, scores), sheet.named(*known.keys)
     seen = fitted + sheet.named(*known.beside)
     unseen = [c for c in keys if c not in seen and sheet.columns[c].dtype.kind != "f"]
@@ -26,7 +26,7 @@ def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int]) -> 
         ids = [0]
     for column in ids:
         if column not in scores:
-            return rows_with_ids(sheet, column, keys, known)
+            return rows_with_ids(sheet, column, keys, known, like)
 
     # Other columns name the rows together. If one does so alone, it can also match ids that have another title.
     naming = sorted({*fitted, *unseen}.intersection(keys))
@@ -67,7 +67,9 @@ def index_columns(sheet: Sheet) -> list[int]:
     return indexes
 
 
-def rows_with_ids(sheet: Sheet, column: int | None, keys: list[int], known: TableLayout) -> Rows:
+def rows_with_ids(
+    sheet: Sheet, column: int | None, keys: list[int], known: TableLayout, like: Rows | None = None
+) -> Rows:
     """Return the rows that this column names, or else any index."""
     cells = {sheet.titles[key]: sheet.columns[key] for key in keys}
     required = tuple(sheet.titles_of(sheet.named(*known.keys)))
@@ -75,7 +77,7 @@ def rows_with_ids(sheet: Sheet, column: int | None, keys: list[int], known: Tabl
     if column is None:
         indexes = index_columns(sheet)
         return with_ids(rows, sheet, indexes[0], "") if indexes else rows
-    named = with_ids(rows, sheet, column, sheet.titles.get(column, "id"))
+    named = with_ids(rows, sheet, column, sheet.titles.get(column, "id"), like)
     if named.index.is_unique or column not in keys:
         return named
     if named.id_name in required:  # the user said that it names a group, or a time
@@ -85,13 +87,15 @@ def rows_with_ids(sheet: Sheet, column: int | None, keys: list[int], known: Tabl
     return named
 
 
-def with_ids(rows: Rows, sheet: Sheet, column: int, title: str) -> Rows:
+def with_ids(rows: Rows, sheet: Sheet, column: int, title: str, like: Rows | None = None) -> Rows:
     ids = sheet.text(column) if sheet.unit == "line" else sheet.columns[column]
     rows = replace(rows, ids=ids, id_name=title)
+    if like and like.ids is not None and rows.index.equals(like.index):
+        vars(rows)["index"] = like.index  # it has been checked and hashed, which takes longer than all the arithmetic
+        return rows
     if ids.dtype.kind in "iu":
         return rows
-    blank = pd.isna(ids)
-    if blank.any() or "" in rows.index:
+    if rows.index.hasnans or "" in rows.index:
         raise InputError(f"{rows.place((sheet.text(column) == '').argmax())}: the id is blank. Fill it in.")
     if plain(str(ids[-1])) in SUMMARIES:
         raise InputError(f"{rows.place(-1)} looks like a summary of the rows above. Remove it.")
