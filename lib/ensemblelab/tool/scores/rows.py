@@ -84,7 +84,7 @@ class Rows:
             numbers: Array = pd.to_numeric(self.ids)  # as floats, ids of 16 digits or more could tie
             return numbers.argsort(kind="stable")
         except (ValueError, TypeError):
-            return self.ids.astype(np.dtypes.StringDType()).argsort(kind="stable")
+            return np.array(list(map(str, self.ids)), np.dtypes.StringDType()).argsort(kind="stable")
 
 
 def as_index(cells: Array) -> pd.Index:

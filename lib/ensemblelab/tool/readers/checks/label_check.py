@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemblelab.core.arrays import Array, Floats, Integers, subsample
+from ensemblelab.core.arrays import MANY_CLASSES, Array, Floats, Integers, subsample
 from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.core.probabilities import ROUNDING
 from ensemblelab.tool.readers.checks.association import Truth, standardised
@@ -39,6 +39,8 @@ class LabelCheck:
 
     def check(self, source: Source, member: MemberLayout, read: MemberLogits) -> None:
         """Ask if the member's rows, sign, kind or classes should be read in another way."""
+        if source.rival_order is None and self.is_plainly_right(read.logits):
+            return
         scores = standardised(self.output(read.logits[self.rows]))
         if source.rival_order is not None:
             rival = standardised(self.output(read.logits[source.rival_order[self.rows]]))
@@ -70,6 +72,14 @@ class LabelCheck:
             )
         if member.kind == "logits" and not (member.declared or source.block.kind):
             self.check_logits(source.take(self.rows), member, read)
+
+    def is_plainly_right(self, logits: Floats) -> bool:
+        """Spare a member of many classes the slow search for a better order, if it hardly makes one mistake twice."""
+        if not self.layout.task.exclusive or logits.shape[1] < MANY_CLASSES:
+            return False
+        pairs = pd.DataFrame({"label": self.ideal.argmax(1), "predicted": logits[self.rows].argmax(1)})
+        is_right = pairs["label"] == pairs["predicted"]
+        return bool(is_right.mean() > 0.1 and (pairs.duplicated() & ~is_right).mean() < 0.03)
 
     def names_under(self, order: Integers, read: MemberLogits) -> list[str]:
         """Return the class of each of the member's own columns, if its classes were put in that order."""

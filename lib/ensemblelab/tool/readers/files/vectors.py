@@ -40,7 +40,9 @@ def is_nested(cells: Array) -> bool:
     if cells.dtype != object:
         return False
     first = cells[pd.notna(cells[:1000]).argmax()]
-    return isinstance(first, dict | list | tuple | np.ndarray) or all(map(entries_of, cells[:20]))
+    if isinstance(first, str):
+        return all(map(PRINTED.fullmatch, map(str, cells[:20])))
+    return isinstance(first, dict | list | tuple | np.ndarray) or (isinstance(first, bytes) and b"\0" in first)
 
 
 def are_equally_long(cells: Array) -> bool:

@@ -44,9 +44,10 @@ def read_validation(scores: Any, labels: Any, options: Options, names: Sequence[
     by_position = dict(enumerate(sources))
     del tables, sources  # so that each member's memory is freed as it is converted
     problem = assemble(layout, by_position, target, options)
-    check = LabelCheck(layout, problem.labels, target.given.get("groups"))
-    require_scored_class(problem, check)
-    require_labels_scale(problem, check, target)
+    if any(member.has_one_column for member in layout.members):
+        check = LabelCheck(layout, problem.labels, target.given.get("groups"))
+        require_scored_class(problem, check)
+        require_labels_scale(problem, check, target)
     return problem
 
 

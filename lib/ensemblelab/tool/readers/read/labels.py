@@ -21,16 +21,9 @@ def read_labels(files: list[Saved], labels: Any, layout: Layout, options: Option
         sheet = as_sheet(holder.content, holder.origin, options)
     else:
         sheet = open_labels(labels, options)
-        # A folder may have brought the labels' file too.
-        files = [file for file in files if not file.is_at(labels) or holds_scores(file, layout)]
     columns = label_columns(sheet, layout, options)
     rows = rows_by_title(sheet, layout.tables, columns)
     return files, Target(sheet, rows, columns).once_each()
-
-
-def holds_scores(file: Saved, layout: Layout) -> bool:
-    scores = set(layout.names).union(*(member.titles for member in layout.members))
-    return not scores.difference(layout.tables.label_columns).isdisjoint(file.titles)
 
 
 def label_columns(sheet: Sheet, layout: Layout, options: Options) -> list[int]:

@@ -1,6 +1,5 @@
 """Finding each fitted member among new tables and arrays, by its name."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ensemblelab.core.errors import InputError, listed
-from ensemblelab.tool.readers.files.blocks import Block, which_axis
+from ensemblelab.tool.readers.files.blocks import Block
 from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import find_name, shared_name, without_fold, without_split
 from ensemblelab.tool.readers.options import Options
@@ -90,16 +89,15 @@ def stacked_claims(block: Block, layout: Layout, options: Options) -> Iterator[t
         for n, columns in enumerate(np.reshape(free[len(free) % count :], (count, -1)).tolist()):  # after any ids
             yield positions[n], Claim(block, columns)
         return
-    axis = layout.members[positions[0]].axis if options.member_axis is None else options.member_axis
-    if content.ndim == 2 and (axis is None or count not in content.shape):  # their columns stand side by side
-        axis, block = 1, replace(block, content=content.reshape(len(content), math.gcd(count, content.shape[1]), -1))
-    shape = np.shape(block.content)[:2]  # type: ignore[arg-type]
-    if count not in shape:
-        raise InputError(f"{block.origin} has the shape {content.shape}, but the fit's had {count} members.")
-    if shape.count(count) == 1:
-        axis = shape.index(count)
+    first, shape = layout.members[positions[0]], content.shape
+    if shape[1:] == (count * len(layout.classes.names),) and not first.has_one_column:  # they stand side by side
+        first, block = replace(first, axis=1), replace(block, content=content.reshape(shape[0], count, -1))
+    axes = [axis for axis, length in enumerate(np.shape(block.content)[:2]) if length == count]
+    if not axes:
+        raise InputError(f"{block.origin} has the shape {shape}, but that of the fit had {count} members.")
+    axis = options.member_axis
     if axis is None:
-        raise which_axis(block.origin, content.shape, "members")
+        axis = first.axis if first.axis in axes else axes[-1]  # the examples come first, unless the fit had them second
     for position, layer in zip(positions, block.layers(axis), strict=True):
         yield position, Claim(layer)
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ensemblelab.core.errors import listed
 from ensemblelab.tool.readers.assembly import assemble, labelled_rows, predicted_rows
 from ensemblelab.tool.readers.files.blocks import blocks_in
 from ensemblelab.tool.readers.files.opening import Saved, open_scores
+from ensemblelab.tool.readers.names import stem
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.read.labels import read_labels
 from ensemblelab.tool.readers.read.members import claimed_blocks
@@ -31,6 +33,8 @@ def read(scores: Any, layout: Layout, options: Options, labels: Any = False, nee
         files, target = read_labels(files, labels, layout, options)
     blocks = list(blocks_in(with_folds_concatenated(files, options, target), options, layout.names))
     claims, spare = claimed_blocks(blocks, layout, options, needed)
+    if isinstance(labels, str | Path):  # a folder may have brought the labels' file too
+        spare = [name for name in spare if name != stem(Path(labels))]
     sources = sources_of(claims, layout, options, target)
     if target:
         sources, gaps = aligned(sources, target.rows, options)

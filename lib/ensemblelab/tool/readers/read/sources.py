@@ -36,7 +36,7 @@ def sources_of(claims: Claims, layout: Layout, options: Options, target: Target 
     sources, tables, rows = [], {}, None
     for position, own in claims.items():
         member, parts = layout.members[position], []
-        for block, _, _ in own:
+        for block, among, _ in own:
             if isinstance(block.content, Sheet):
                 if block.origin not in tables:  # the members of a wide table share their rows
                     aside = scores[block.origin] + block.content.named(*layout.names)  # with members not in use
@@ -46,6 +46,8 @@ def sources_of(claims: Claims, layout: Layout, options: Options, target: Target 
                     source = with_scores(tables[block.origin], block.content, columns, member)
                     if stated_for(member.name, options.order):  # it is about this file's columns, whatever their titles
                         source = replace(source, values=source.values[:, np.argsort(columns)], columns=[])
+                    elif among and not member.titles and member.name.rpartition("-")[2].isdecimal():
+                        source = replace(source, columns=[])  # titles that count through all the members name no class
                     parts += folds_in_table(source, member, layout, options)
             else:
                 for values in folds_in_array(as_scores(block, member), block.origin, member, layout, options):
@@ -84,8 +86,6 @@ def with_scores(table: Source, sheet: Sheet, columns: list[int], member: MemberL
     if sheet.unit == "line":
         sheet = replace(sheet, decimal=sheet.decimal_of(columns) or member.decimal)
     titles = sheet.titles_of(columns)
-    if not member.titles and titles == [member.name] and member.name.isdecimal():
-        titles = []  # a number that counts the members names no class
     if titles and lists_classes(titles[0]) and CONFIDENCE.search(titles[-1]):
         classes, confidences = np.reshape(columns, (2, -1)).tolist()
         votes, values = np.array(list(map(sheet.text, classes))), np.array(list(map(sheet.numbers, confidences)))

@@ -35,7 +35,7 @@ def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int], lik
         alone += naming[:1]
     column = next(filter(sheet.is_unique, alone), None)
     rows = rows_with_ids(sheet, column, keys, known)
-    if column is None and rows.identified and not fitted:
+    if column is None and rows.identified and not fitted and sheet.levels < 2:
         return rows  # by the index that pandas wrote
     return replace(rows, named_by=tuple(sheet.titles_of(naming)))
 
