@@ -160,3 +160,10 @@ def test_the_command_that_compare_offers_is_what_was_typed_without_the_outputs(c
     command = "fit a.csv b.csv --labels y.csv --methods vote --method recommended --out ensemble.json"
     assert f"  ensemblelab {command}" in offered
     cli(command)
+
+
+def test_the_version_and_the_bare_command(cli, capsys):
+    assert "compare" in cli([], status=2)
+    with pytest.raises(SystemExit, match="0"):
+        cli("--version")
+    assert re.fullmatch(r"ensemblelab \d+\.\d+\.\d+\n", capsys.readouterr().out)

@@ -190,4 +190,4 @@ def test_the_index_of_pandas_is_carried(index):
 
 def test_ids_keep_their_type():
     frame = pd.DataFrame({"id": 1000 + SHUFFLE, "a": CHANCE})
-    assert new(read({"a": CHANCE}, YES), frame).rows.given_ids.tolist() == frame["id"].tolist()
+    assert new(read({"a": CHANCE}, YES), frame).rows.ids.tolist() == frame["id"].tolist()

@@ -265,7 +265,7 @@ def test_a_sample_of_other_rows_is_asked_about():
 
 
 def test_a_sample_with_its_coordinates_in_another_order_is_asked_about():
-    ensemble, latitude = Ensemble.fit({"a": GUESS}, PRICE), 50 + np.arange(N) / 100
+    ensemble, latitude = Ensemble.fit({"a": GUESS}, PRICE, "average"), 50 + np.arange(N) / 100
     latitude[3] = np.nan
     scores, options = save("a.csv", latitude=latitude, pred=GUESS), Options(ignore=["latitude"])
     shuffled = save("shuffled.csv", latitude=latitude[SHUFFLE], target=0)

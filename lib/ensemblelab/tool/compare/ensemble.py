@@ -24,8 +24,16 @@ from ensemblelab.tool.compare.recommendation import Contest
 from ensemblelab.tool.compare.request import PerRow, Request, prepare
 from ensemblelab.tool.compare.storage import document_text, read_document
 from ensemblelab.tool.compare.submission import prediction_table, read_sample
-from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD, Method, MethodChoice, custom_method, find_method
+from ensemblelab.tool.methods.catalogue import (
+    DEFAULT_METHOD,
+    Method,
+    MethodChoice,
+    custom_method,
+    find_method,
+    named_method,
+)
 from ensemblelab.tool.methods.fitting import Examples, Fit, Prediction
+from ensemblelab.tool.methods.state import restored, state_of
 from ensemblelab.tool.methods.thresholds import Rule, restore_rule
 from ensemblelab.tool.methods.wrappers import OnSubset
 from ensemblelab.tool.metrics.choice import MetricChoice
@@ -153,9 +161,9 @@ class Ensemble:
                 ensemble = cls.of_fit(problem, winner.name, winner.fit, winner.method.custom)
                 warn_of(winner.warnings, stacklevel=4)
             else:
-                chosen = method_for(problem.schema.task, method, metric)
+                name, chosen = named_method(problem.schema.task, method, metric)
                 fit = budget.fit(chosen, metric, Examples.of(problem))
-                ensemble = cls.of_fit(problem, str(method), fit, chosen.custom)
+                ensemble = cls.of_fit(problem, name, fit, chosen.custom)
         return ensemble.labelled(request.stated_metric)
 
     @classmethod
@@ -216,7 +224,7 @@ class Ensemble:
                 f"{self.method} is your own estimator, which ensemble.json cannot hold. Use joblib.dump, and load it "
                 "with the same releases of ensemblelab and scikit-learn: a pickle belongs to one release."
             )
-        fitted = self.model.state() | {"ranges": self.ranges}
+        fitted = {**state_of(self.model), "ranges": self.ranges}
         if self.wants_decisions is not None:
             fitted["output"] = "decision" if self.wants_decisions else "value"
         if self.rule:
@@ -232,7 +240,7 @@ class Ensemble:
         try:
             model = find_method(schema.task, document.method).new()
             model = OnSubset(model, document.subset) if document.subset else model
-            model.restore(document.model_dump(), len(schema.members), len(document.classes))
+            restored(model, document.model_dump(), len(schema.members), len(document.classes))
             rule = None if document.rule is None else restore_rule(schema.task, document.rule, len(document.classes))
         except InputError as error:
             raise InputError(f"{path}: {str(error).rstrip('.')}. Fit again.") from None

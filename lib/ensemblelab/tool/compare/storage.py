@@ -66,6 +66,7 @@ class Document(BaseModel):
             f"members must have a kind that suits {task}": all(member.kind in kinds for member in self.members),
             "members must have a hit_rate between 0 and 1": all(0 < rate < 1 for rate in hit_rates),
             "members must have a floor below their ceiling": all(m.floor < m.ceiling for m in self.members),
+            "members must have a point or a comma as decimal": all(m.decimal in (None, ".", ",") for m in self.members),
             "ranges must have an entry for each member": len(self.ranges) in (0, len(self.members)),
             "ranges must have a mean for each column, or none": all(len(r.means) in (0, columns) for r in self.ranges),
             "ranges must have a positive deviation": all(r.deviation > 0 for r in self.ranges),

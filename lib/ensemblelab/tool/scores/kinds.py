@@ -46,6 +46,12 @@ def soft_log(x: Floats) -> Floats:
     return np.log(x.clip(min=LINEAR_FLOOR)) + (x - LINEAR_FLOOR).clip(max=0)
 
 
+def as_probabilities(values: Floats, kind: str) -> Floats:
+    if kind == "log-probabilities":
+        return np.exp(values.clip(max=1))
+    return values / 100 if kind == "percentages" else values
+
+
 @np.errstate(divide="ignore")
 def convert(values: Floats, kind: str, exclusive: bool, name: str, place: Place) -> Floats:
     """Return logits for exclusive classes, or else each column's log-odds. A probability of 0 or 1 is infinite."""
@@ -56,9 +62,7 @@ def convert(values: Floats, kind: str, exclusive: bool, name: str, place: Place)
             return values
         return soft_log(values) if exclusive else soft_log(values) - soft_log(1 - values)
 
-    p = values / 100 if kind == "percentages" else values
-    if kind == "log-probabilities":
-        p = np.exp(values.clip(max=1))
+    p = as_probabilities(values, kind)
     # NumPy reduces short rows many times faster if they are stored column by column.
     valid = probability_rows(np.asfortranarray(p) if p.shape[1] < MANY_CLASSES else p, exclusive)
     if not valid.all():

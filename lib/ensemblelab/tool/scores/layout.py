@@ -24,7 +24,7 @@ class MemberLayout:
     has_one_column: bool = False  # it gives one number, or one score for two classes
     flat: bool = False  # that came without an axis for the columns, so the shape (5, 1) would be new
     axis: Literal[0, 1] | None = None  # along which it was stacked with other members
-    decimal: Literal[".", ","] | None = None  # the mark, if its file had commas in its numbers
+    decimal: str | None = None  # the mark, if its file had commas in its numbers
     spread: float | None = None  # how far its scores differ from row to row, which is more than folds do
 
 

@@ -14,10 +14,8 @@ from ensemblelab.core.library import ScoreLibrary, load_library
 from ensemblelab.tool.scores.classes import Classes, Texts
 from ensemblelab.tool.scores.layout import Layout, MemberLayout
 from ensemblelab.tool.scores.odds import log_odds
-from ensemblelab.tool.scores.rows import Rows as Rows
+from ensemblelab.tool.scores.rows import Rows
 from ensemblelab.tool.scores.task import CLASSIFICATION
-
-Schema, MemberSchema = Layout, MemberLayout
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,6 @@ class Rows:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    @property
-    def given_ids(self) -> Array | None:
-        return self.ids
-
     def place(self, position: int | np.integer) -> str:
         suffix = f" ({self.id_name} {str(self.index[int(position)])!r})" if self.id_name else ""
         return f"{self.origin}, {self.unit} {self.numbers[position]}{suffix}"

@@ -195,7 +195,7 @@ def as_sheet(loaded: Sheet | Arrays, origin: str, options: Options) -> Sheet:
     if isinstance(loaded, Sheet):
         return loaded
     if len(loaded) == 1:
-        return from_array(*loaded.values(), origin=origin)
+        return from_array(next(iter(loaded.values())), origin)
     sheet = side_table(loaded, origin, options, labels=True)
     if not sheet:
         raise InputError(f"{origin} has the keys {listed(loaded)}. Name the labels' key with --label-column.")

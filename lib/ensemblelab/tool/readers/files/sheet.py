@@ -148,6 +148,12 @@ class Sheet:
         return None
 
 
+def which_column(sheet: Sheet, columns: list[int], content: str) -> Question:
+    titles = sheet.titles_of(columns)
+    choices = {f"it is {title}": {"ignore": sorted(set(titles) - {title})} for title in titles[:5]}
+    return Question(f"{sheet.origin} does not show which column has {content}.", choices)
+
+
 def from_columns(origin: str, columns: Iterable[Array], titles: Iterable[str] = ()) -> Sheet:
     """Make a sheet of arrays that are equally long. Their strings become Python's, as those of pandas are."""
     cells = dict(enumerate(columns))

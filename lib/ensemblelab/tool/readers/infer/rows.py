@@ -47,8 +47,7 @@ def find_rows(
         count = sheet.count(column)
         if 2 * count > len(sheet.lines) or (column in claimed and count > 1):  # the latter's repeats are pointed out
             candidates.append(column)
-    column = next(iter(candidates + untitled), None)
-    rows = rows_with_ids(sheet, column, key_columns(sheet, known, reserved), known)
+    rows = rows_with_ids(sheet, next(iter(candidates + untitled), None), key_columns(sheet, known, reserved), known)
     return rows, sorted(set(rest) - {*untitled, *sheet.named(*known.keys), *range(sheet.levels)})
 
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
-from ensemblelab.core.errors import InputError, Question, listed
-from ensemblelab.tool.readers.files.sheet import Sheet
+from ensemblelab.core.errors import InputError, Question
+from ensemblelab.tool.readers.files.sheet import Sheet, which_column
 from ensemblelab.tool.readers.names import (
     CONFIDENCE,
     FOLD_IN_NAME,
@@ -76,22 +76,17 @@ def renamed_columns(member: MemberLayout, sheet: Sheet, free: list[int], layout:
         return free[has_ids:]
     if free and not has_named_columns(sheet.titles_of(free)):
         return free
-    if member.kind != "labels" and (
-        titled := class_columns(member, sheet, free, layout) or top_columns(member, sheet, free, layout)
-    ):
+    titled = class_columns(member, sheet, free, layout) or top_columns(member, sheet, free, layout)
+    if titled and member.kind != "labels":
         return titled
 
     for is_possible in tests_for(member, sheet, layout):
-        is_numbered = not has_named_columns(sheet.titles_of(free))
-        if len(free) == 1 or is_numbered:
-            break
-        free = list(filter(is_possible, free)) or free
-    titles = sheet.titles_of(free)
+        if has_named_columns(sheet.titles_of(free)):  # numbered ones are all classes, or all folds
+            free = list(filter(is_possible, free)) or free
     if not free:
         raise InputError(f"{sheet.origin} has no column of scores for {member.name}.")
-    if is_single and len(free) > 1 and has_named_columns(titles):
-        choices = {f"it is {title}": {"ignore": sorted(set(titles) - {title})} for title in titles[:5]}
-        raise Question(f"{sheet.origin} has {listed(titles)}, and does not show which is {member.name}.", choices)
+    if is_single and len(free) > 1 and has_named_columns(sheet.titles_of(free)):
+        raise which_column(sheet, free, f"the scores of {member.name}")
     return free
 
 
@@ -109,7 +104,6 @@ def tests_for(member: MemberLayout, sheet: Sheet, layout: Layout) -> list[Callab
         lambda column: column in outputs and column not in labels,
         lambda column: (column in decided) == (is_voter or layout.task.numeric),  # beside `prob`, a class
         lambda column: sheet.is_fractional(column) != is_voter,
-        labels.__contains__,  # a submission has its predictions under the labels' title
     ]
 
 

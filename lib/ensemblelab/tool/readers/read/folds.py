@@ -14,6 +14,7 @@ from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.patterns import FEWEST_ROWS, find_distributions
 from ensemblelab.tool.readers.tables.alignment import aligned_among_themselves
 from ensemblelab.tool.readers.tables.source import Source
+from ensemblelab.tool.scores.kinds import as_probabilities
 from ensemblelab.tool.scores.layout import Layout, MemberLayout
 from ensemblelab.tool.scores.rows import Rows
 
@@ -39,62 +40,64 @@ def folds_in_array(
     values: Array, origin: str, member: MemberLayout, layout: Layout, options: Options, rows_first: bool = False
 ) -> list[Array]:
     """Split an array that has one axis more than the member's scores had in the fit."""
-    if values.shape[1:] == (1, 1) or values.shape[2:] == (1,):
+    classes = layout.classes.names
+    if values.shape[2:] == (1,):
         values = values[..., 0]
-    if values.shape == (len(layout.classes.names),) and values.size > 1 and has_a_column_for_each(member):
-        if values.size == 2:  # or two rows of the positive class's score
+    has_a_column_for_each = len(member.order) != 1 and member.kind != "labels" and len(classes) > 1
+    if has_a_column_for_each and values.shape == (len(classes),):  # one row, without its axis
+        if len(classes) == 2:  # or two rows of the positive class's score
             raise InputError(f"{origin} has the shape (2,). Give one row the shape (1, 2), or two rows (2, 1).")
         return [values[None]]
-    if values.ndim < 3 - member.has_one_column:
+    if values.ndim == 1 or (values.ndim == 2 and not member.has_one_column):
         return [values]
-    axis = options.member_axis
-    if axis is None and values.ndim == 2:
-        if values.shape[1] == len(layout.classes.names) and (member.order_declared or are_classes(values, member)):
-            return [values]
-        if values.shape[1] == 1 and not (member.flat and len(values) <= MOST_FOLDS and agree(values, member, 0)):
-            return [values]  # a column, as Keras gives, and not five folds of one row
-        if values.shape[1] in (1, len(layout.classes.names)):
-            raise which_columns(origin, values.shape, member, layout)
-    if axis is None:
-        axis = 1 if rows_first else axis_of_folds(values, origin, member)
-    return list(np.moveaxis(values, axis, 0))
+    if options.member_axis is not None:
+        return list(np.moveaxis(values, options.member_axis, 0))
+
+    question = which_axis(origin, values.shape, "folds")
+    if values.shape[1:] == (1,):  # a column, as Keras gives, unless it may be five folds of one row
+        if member.flat and len(values) <= MOST_FOLDS and agree(values, member)[0]:
+            raise question
+        return [values]
+    if values.shape[1:] == (len(classes),):
+        if not (member.order_declared or are_classes(values, member.kind)):
+            raise Question(
+                question.cause, {"it has the classes": {"order": {member.name: classes}}, **question.choices}
+            )
+        return [values]
+    axes = [1] if rows_first else axes_of_folds(values, member)
+    if len(axes) != 1:
+        raise question
+    return list(np.moveaxis(values, axes[0], 0))
 
 
-def has_a_column_for_each(member: MemberLayout) -> bool:
-    return len(member.order) != 1 and member.kind != "labels"
-
-
-def are_classes(pair: Array, member: MemberLayout) -> bool:
+def are_classes(pair: Array, kind: str) -> bool:
     """Tell whether two columns complement each other, as two folds do not."""
-    if member.kind == "logits":
-        return np.allclose(pair.sum(1), 0, atol=1e-3) or not pair[:, 0].any() or len(member.order) == 2
-    return bool(
-        probability_rows(pair).all() or probability_rows(pair / 100).all() or probability_rows(np.exp(pair)).all()
-    )
+    if kind == "logits":
+        return np.allclose(pair.sum(1), 0, atol=1e-3) or not pair[:, 0].any()
+    return bool(probability_rows(as_probabilities(pair, kind)).all())
 
 
-def which_columns(origin: str, shape: tuple[int, ...], member: MemberLayout, layout: Layout) -> Question:
-    question = which_axis(origin, shape, "folds")
-    if shape[1] == 1:
-        return question
-    return Question(
-        question.cause, {"it has the classes": {"order": {member.name: layout.classes.names}}, **question.choices}
-    )
-
-
-def agree(values: Array, member: MemberLayout, axis: int) -> bool:
-    """Tell whether scores differ as little along an axis as the folds of one row do."""
+def scatter(values: Array) -> Array:
+    """Return how far scores differ along each of the first two axes. Along one of length 1, that is unknown."""
     sample = np.nan_to_num(values[:200, :200].astype(float), posinf=0, neginf=0)
-    return values.shape[axis] > 1 and bool(sample.std(axis).mean() < CLOSE * (member.spread or sample.std()))
+    return np.where(np.array(values.shape[:2]) > 1, [sample.std(0).mean(), sample.std(1).mean()], np.nan)
 
 
-def axis_of_folds(values: Array, origin: str, member: MemberLayout) -> int:
-    """Return the one axis that can hold folds: they agree, where the examples differ, and there are not hundreds."""
-    agreeing = {axis for axis in (0, 1) if agree(values, member, axis)} or {0, 1}
-    possible = [axis for axis in agreeing if values.shape[axis] <= MOST_FOLDS]
-    if len(possible) != 1:
-        raise which_axis(origin, values.shape, "folds")
-    return possible[0]
+def agree(values: Array, member: MemberLayout) -> Array:
+    """Tell of each of those axes whether scores differ as little along it as the folds of one row do."""
+    differences = scatter(values)
+    return np.asarray(differences < CLOSE * (member.spread or np.fmax(*differences)))
+
+
+def axes_of_folds(values: Array, member: MemberLayout) -> list[int]:
+    """Return the axes that can hold folds, which agree better than examples do, and do not come in hundreds."""
+    can_be_folds = agree(values, member)
+    if not can_be_folds.any():
+        differences = scatter(values)
+        can_be_folds = ~(differences > 1.15 * differences[::-1])
+        if max(values.shape[:2]) <= MOST_FOLDS:
+            return []  # a slight lead proves nothing where either length would do
+    return np.flatnonzero(can_be_folds & (np.array(values.shape[:2]) <= MOST_FOLDS)).tolist()
 
 
 def mean_of_folds(folds: Sequence[Source], member: MemberLayout, layout: Layout, options: Options) -> Source:

@@ -91,14 +91,14 @@ def stacked_claims(block: Block, layout: Layout, options: Options) -> Iterator[t
         return
     first, shape = layout.members[positions[0]], content.shape
     if shape[1:] == (count * len(layout.classes.names),) and not first.has_one_column:  # they stand side by side
-        first, block = replace(first, axis=1), replace(block, content=content.reshape(shape[0], count, -1))
-    axes = [axis for axis, length in enumerate(np.shape(block.content)[:2]) if length == count]
+        first, content = replace(first, axis=1), content.reshape(shape[0], count, -1)
+    axes = [axis for axis, length in enumerate(content.shape[:2]) if length == count]
     if not axes:
         raise InputError(f"{block.origin} has the shape {shape}, but that of the fit had {count} members.")
     axis = options.member_axis
     if axis is None:
         axis = first.axis if first.axis in axes else axes[-1]  # the examples come first, unless the fit had them second
-    for position, layer in zip(positions, block.layers(axis), strict=True):
+    for position, layer in zip(positions, replace(block, content=content).layers(axis), strict=True):
         yield position, Claim(layer)
 
 
@@ -117,7 +117,7 @@ def add_wide_tables(found: Claims, blocks: list[Block], spare: list[Block], layo
 def columns_by_member(block: Block, sheet: Sheet, layout: Layout) -> dict[int, list[int]]:
     """Return the columns whose titles name a member, perhaps with a class or a fold: rf, rf_cat or rf_fold0."""
     names, classes = layout.names, set(map(folded, layout.classes.names))
-    fitted = {}
+    fitted: dict[str, int] = {}
     for position, member in enumerate(layout.members):
         if len(member.titles) > 1 and shared_name(member.titles) == member.name:
             fitted |= dict.fromkeys(member.titles, position)

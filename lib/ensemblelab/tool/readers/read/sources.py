@@ -25,49 +25,45 @@ MOST_COORDINATES = 3  # a latitude, a longitude and a height
 
 def sources_of(claims: Claims, layout: Layout, options: Options, target: Target | None) -> list[Source]:
     """Return each member's scores, which are the mean of its folds if it has any."""
-    picked, scores = {}, defaultdict(list)
+    picked: dict[str, dict[int, list[list[int]]]] = defaultdict(dict)  # by table and member, each fold's columns
     for position, own in claims.items():
-        for block, columns, _ in own:
-            if isinstance(block.content, Sheet):
-                folds = columns_of(layout.members[position], block.content, columns, layout)
-                picked[position, block.origin] = folds
-                scores[block.origin] += chain(*folds)
-
-    sources, tables, rows = [], {}, None
-    for position, own in claims.items():
-        member, parts = layout.members[position], []
         for block, among, _ in own:
             if isinstance(block.content, Sheet):
-                if block.origin not in tables:  # the members of a wide table share their rows
-                    aside = scores[block.origin] + block.content.named(*layout.names)  # with members not in use
-                    rows = located_rows(block.content, layout.tables, aside, rows)
-                    tables[block.origin] = table_of(block, rows, block.content, aside, layout, target)
-                for columns in picked[position, block.origin]:
-                    source = with_scores(tables[block.origin], block.content, columns, member)
-                    if stated_for(member.name, options.order):  # it is about this file's columns, whatever their titles
-                        source = replace(source, values=source.values[:, np.argsort(columns)], columns=[])
-                    elif among and not member.titles and member.name.rpartition("-")[2].isdecimal():
-                        source = replace(source, columns=[])  # titles that count through all the members name no class
-                    parts += folds_in_table(source, member, layout, options)
-            else:
+                picked[block.origin][position] = columns_of(layout.members[position], block.content, among, layout)
+
+    sources, rows = [], None
+    tables: dict[str, Source] = {}  # the members of a wide table share their rows
+    for position, own in claims.items():
+        member, folds = layout.members[position], []
+        for block, among, _ in own:
+            sheet = block.content
+            if not isinstance(sheet, Sheet):
                 for values in folds_in_array(as_scores(block, member), block.origin, member, layout, options):
-                    parts.append(array_source(block, values, layout.tables))
-        sources.append(replace(mean_of_folds(parts, member, layout, options), name=member.name))
+                    folds.append(array_source(block, values, layout.tables))
+                continue
+            if block.origin not in tables:
+                scores = [*chain(*chain(*picked[block.origin].values())), *sheet.named(*layout.names)]
+                rows = located_rows(sheet, layout.tables, scores, rows)
+                tables[block.origin] = table_of(block, rows, target and sheet.without(scores), layout)
+            for columns in picked[block.origin][position]:
+                source = with_scores(tables[block.origin], sheet, columns, member)
+                # A stated order is about this file's columns, and the titles in a stack count through all its members.
+                is_stacked = among and not member.titles and member.name.rpartition("-")[2].isdecimal()
+                if is_stacked or stated_for(member.name, options.order):
+                    source = replace(source, values=source.values[:, np.argsort(columns)], columns=[])
+                folds += folds_in_table(source, member, layout, options)
+        sources.append(replace(mean_of_folds(folds, member, layout, options), name=member.name))
     return sources
 
 
-def table_of(
-    block: Block, rows: Rows, sheet: Sheet, scores: list[int], layout: Layout, target: Target | None
-) -> Source:
-    """Return a table's rows, with whatever else stands beside its scores."""
-    table = Source(block.name, block.emptied(), rows, np.empty((0, 0)))
-    if not target:
-        return table
-    side = sheet.without(scores)
-    labels = side.named(*layout.tables.label_columns, *LABEL_NAMES)
-    if layout.task.exclusive:  # among classes, a column with fractions is a score
-        labels = side.named_without_fractions(*side.titles_of(labels))
-    return replace(table, sheet=side, label=next(iter(labels), None))
+def table_of(block: Block, rows: Rows, side: Sheet | None, layout: Layout) -> Source:
+    """Return a table without its scores. `side` has its other columns, if there are labels to hold them against."""
+    table = Source(block.name, block.emptied(), rows, np.empty((0, 0)), sheet=side)
+    if side:
+        for column in side.named(*layout.tables.label_columns, *LABEL_NAMES):
+            if layout.task.numeric or not side.is_fractional(column):  # among classes, that would be a score
+                return replace(table, label=column)
+    return table
 
 
 def located_rows(sheet: Sheet, known: TableLayout, scores: list[int], like: Rows | None = None) -> Rows:
@@ -86,7 +82,7 @@ def with_scores(table: Source, sheet: Sheet, columns: list[int], member: MemberL
     if sheet.unit == "line":
         sheet = replace(sheet, decimal=sheet.decimal_of(columns) or member.decimal)
     titles = sheet.titles_of(columns)
-    if titles and lists_classes(titles[0]) and CONFIDENCE.search(titles[-1]):
+    if len(titles) > 1 and lists_classes(titles[0]) and CONFIDENCE.search(titles[-1]) and not len(titles) % 2:
         classes, confidences = np.reshape(columns, (2, -1)).tolist()
         votes, values = np.array(list(map(sheet.text, classes))), np.array(list(map(sheet.numbers, confidences)))
         return replace(table, values=votes.T, confidences=values.T).once_each()

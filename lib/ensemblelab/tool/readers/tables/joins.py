@@ -40,7 +40,8 @@ def join(rows: Rows, reference: Rows, name: str = "", stated: str | None = None)
         return Join(in_place, "by position, as stated")
 
     has_ids = rows.identified and reference.identified and are_alike(rows, reference)
-    titles, keys = [], (in_place, in_place)
+    titles: list[str] = []
+    keys: Codes = in_place, in_place
     if not (has_ids and rows.id_name and reference.id_name):  # shared columns say more than an index without a name
         titles, keys = shared_keys(rows, reference)
     # Features of other rows may have the same values column by column, but not together.

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from ensemblelab.core.arrays import Array, as_array
-from ensemblelab.core.errors import InputError, Question, listed
+from ensemblelab.core.errors import InputError, listed
 from ensemblelab.tool.readers.files.dates import are_dates, as_dates
 from ensemblelab.tool.readers.files.opening import load_table
-from ensemblelab.tool.readers.files.sheet import Sheet, as_text, from_array, from_frame
+from ensemblelab.tool.readers.files.sheet import Sheet, as_text, from_array, from_frame, which_column
 from ensemblelab.tool.readers.names import FOLD_NAMES, ID_NAMES, INDEX_NAMES, LABEL_NAMES, plain
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.patterns import same_partition
@@ -63,9 +63,7 @@ def column_of(key: str, sheet: Sheet, rows: Rows, options: Options) -> int:
     if len(columns) > 1 and columns[0] == 0 and sheet.is_unique(0):  # ids under a title of their own
         del columns[0]
     if len(columns) > 1:
-        titles = sheet.titles_of(columns)
-        choices = {f"it is {title}": {"ignore": sorted(set(titles) - {title})} for title in titles[:5]}
-        raise Question(f"{sheet.origin} does not show which column has the {key}.", choices)
+        raise which_column(sheet, columns, f"the {key}")
     return max(columns or sheet.columns)
 
 

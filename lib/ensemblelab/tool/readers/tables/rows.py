@@ -33,9 +33,8 @@ def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int], lik
     alone = [c for c in unseen if is_id_like(sheet.titles[c])]
     if len(fitted) < 2:
         alone += naming[:1]
-    column = next(filter(sheet.is_unique, alone), None)
-    rows = rows_with_ids(sheet, column, keys, known)
-    if column is None and rows.identified and not fitted and sheet.levels < 2:
+    rows = rows_with_ids(sheet, next(filter(sheet.is_unique, alone), None), keys, known, like)
+    if not rows.id_name and rows.identified and not fitted and sheet.levels < 2:
         return rows  # by the index that pandas wrote
     return replace(rows, named_by=tuple(sheet.titles_of(naming)))
 

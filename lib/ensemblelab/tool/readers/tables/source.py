@@ -43,7 +43,7 @@ class Source:
     def width(self) -> int:
         return int(self.values.shape[1])
 
-    def place(self, position: int) -> str:
+    def place(self, position: int | np.integer) -> str:
         return self.rows.place(position) + ("" if self.name in self.origin else f", member {self.name}")
 
     def take(self, positions: Integers | slice) -> "Source":

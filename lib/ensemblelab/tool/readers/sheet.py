@@ -1,1 +1,0 @@
-from ensemblelab.tool.readers.files.sheet import Sheet as Sheet

@@ -1,1 +1,0 @@
-from ensemblelab.tool.readers.files.opening import load_table as load_table

@@ -1,0 +1,151 @@
+"""Ordinary files whose faults lay in how they were opened, and what the user states of them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from saving import CHANCE, GUESS, IDS, OTHER, PRICE, SHUFFLE, YES, N, close, offered, read, save
+from sklearn.linear_model import Ridge
+
+from ensemblelab import InputError, Options, compare
+from ensemblelab.core.errors import Question
+
+pytestmark = pytest.mark.usefixtures("cli")
+UNNEEDED = {
+    "images": [{"bytes": b"\x89PNG\0", "path": name} for name in IDS],
+    "bytes": [b"\x89PNG\0" + name.encode() for name in IDS],
+    "tokens": [[7] * (n % 5) for n in range(N)],
+    "embeddings": list(np.c_[CHANCE, OTHER]),
+    "structs": [{"start": n, "text": "x"} for n in range(N)],
+}
+
+
+@pytest.mark.parametrize("cells", UNNEEDED.values(), ids=UNNEEDED)
+def test_columns_that_are_not_needed_are_never_looked_into(cells):
+    for labels in save("y.parquet", image=cells, label=YES), pd.DataFrame({"image": cells, "label": YES}):
+        problem = read(save("a.parquet", image=cells, prob=CHANCE), labels)
+        close(problem.output_of(0)[:, 1], CHANCE), close(problem.labels, YES)
+
+
+def test_the_vectors_of_spark():
+    vectors = [{"type": 1, "size": None, "indices": None, "values": [1 - p, p]} for p in CHANCE]
+    close(read(save("a.parquet", probability=vectors), YES).output_of(0)[:, 1], CHANCE)
+
+
+@pytest.mark.parametrize("suffix", [".csv.gz", ".zip", ".csv.zip", ".csv.bz2", ".csv.xz"])
+def test_compressed_text(suffix):
+    problem = read(save(f"a{suffix}", prob=CHANCE), save(f"y{suffix}", label=YES))
+    assert problem.schema.names == ["a"]
+    close(problem.output_of(0)[:, 1], CHANCE)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%d.%m.%Y", "%d/%m/%y", "%b %d, %Y"])
+def test_dates_as_ids_in_any_spelling(spelling):
+    days = pd.date_range("2024-01-01", periods=N)
+    scores = save("a.parquet", rows=SHUFFLE, id=days, prob=CHANCE)
+    close(read(scores, save("y.csv", id=days.strftime(spelling), label=YES)).output_of(0)[:, 1], CHANCE)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m", "%b %Y", "%d-%b-%y", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%y"])
+def test_times_keep_their_order_across_centuries(spelling):
+    months = pd.date_range("1995-01", periods=N, freq="MS") + pd.Timedelta(days=14, hours=13)
+    problem = read(
+        save("a.csv", rows=SHUFFLE, id=IDS, month=months.strftime(spelling), y=PRICE, pred=GUESS), time="month"
+    )
+    assert problem.time.argsort().tolist() == SHUFFLE.argsort().tolist()
+
+
+def test_a_month_or_a_day_is_no_time():
+    months = pd.date_range("2015-01", periods=N, freq="MS").strftime("%b-%y")
+    with pytest.raises(InputError, match="Write dates as"):
+        read(save("a.csv", id=IDS, month=months, y=PRICE, pred=GUESS), time="month")
+
+
+def test_a_line_longer_than_the_csv_modules_limit():
+    logits = np.random.default_rng(0).normal(size=(3, 6000))
+    np.savetxt("a.csv", logits, delimiter=",")
+    close(read("a.csv", np.arange(3)).scores[:, 0], logits)
+
+
+def test_tabs_with_plain_quotes_and_with_quoted_lines():
+    lines = [f"{name}\t{chr(34) * (n in (5, 9))}good\t{YES[n]}\n" for n, name in enumerate(IDS)]
+    Path("plain.tsv").write_text("id\tsentence\tlabel\n" + "".join(lines))
+    pd.DataFrame({"id": IDS, "sentence": 'two\n"lines"', "label": YES}).to_csv("quoted.tsv", sep="\t", index=False)
+    for labels in "plain.tsv", "quoted.tsv":
+        close(read({"a": CHANCE}, labels).labels, YES)
+
+
+def test_points_between_thousands_are_stated_proved_or_asked():
+    whole = (10 * GUESS).round()
+    cells = [f"{value:,.0f}".replace(",", ".") for value in whole]
+    pd.DataFrame({"id": IDS, "pred": cells}).to_csv("a.csv", sep=";", index=False)
+    comma, point = offered(read, "a.csv", 10 * PRICE)
+    close(read("a.csv", 10 * PRICE, **comma).output_of(0), whole)
+    close(read("a.csv", PRICE / 100, **point).output_of(0), whole / 1000)
+    pd.DataFrame({"id": IDS, "pred": cells, "y": 10 * PRICE}).to_csv("a.csv", sep=";", decimal=",", index=False)
+    close(read("a.csv").output_of(0), whole)
+
+
+@pytest.mark.parametrize(("labels", "error"), [(YES, "#DIV/0!"), (PRICE, "#VALUE!"), (PRICE.round(), "#REF!")])
+def test_a_spreadsheets_error_among_the_labels_has_its_line(labels, error):
+    with pytest.raises(InputError, match=r"y\.csv, line 9"):
+        read({"a": CHANCE}, save("y.csv", id=IDS, label=[*labels[:7], error, *labels[8:]]))
+
+
+@pytest.mark.parametrize("key", ["groups", "weights", "time", "folds"])
+def test_a_file_of_row_values_must_show_their_column(key):
+    scores, values = save("a.csv", id=IDS, prob=CHANCE, label=YES), 1 + np.arange(N) // 4
+    answer = offered(read, scores, **{key: save("g.csv", rows=SHUFFLE, id=IDS, ward=values, age=SHUFFLE % 9)})[0]
+    close(getattr(read(scores, **{key: "g.csv"}, **answer), key).astype(int), values)
+    titled = save("g.csv", {"id": IDS, key.rstrip("s"): values, "age": SHUFFLE % 9})
+    close(getattr(read(scores, **{key: titled}), key).astype(int), values)
+
+
+@pytest.mark.parametrize("key", ["groups", "weights", "time"])
+def test_a_fresh_index_beside_shuffled_labels_is_asked_about(key):
+    labels, values = pd.Series(YES, SHUFFLE), pd.Series(1 + np.arange(N) // 4)
+    by_index, by_position = offered(read, {"a": CHANCE}, labels, **{key: values})
+    close(getattr(read({"a": CHANCE}, labels, **{key: values}, **by_position), key).astype(int), values)
+    close(getattr(read({"a": CHANCE}, labels, **{key: values}, **by_index), key).astype(int), values[SHUFFLE])
+
+
+@pytest.mark.parametrize(("title", "scores", "labels"), [("entropy", CHANCE, YES), ("week", GUESS, PRICE)])
+def test_a_model_that_is_called_like_a_description_is_not_dropped(title, scores, labels):
+    table = save("oof.csv", {"y": labels, "xgb": 0.99 * scores, title: scores})
+    assert read(table, **offered(read, table)[1]).schema.names == ["xgb", title]
+    assert read(save("oof.csv", {"y": labels, "a": scores, "b": scores, title: OTHER[SHUFFLE]})).schema.names == [
+        "a",
+        "b",
+    ]
+
+
+def test_a_naive_forecast_of_small_counts_is_no_vote():
+    rate = 1.5 + np.sin(np.arange(407) * 2 * np.pi / 7)
+    sales = np.random.default_rng(0).poisson(rate)
+    assert read({"naive": sales[:-7], "ets": rate[7:]}, sales[7:]).schema.task == "regression"
+
+
+def test_two_numbered_members_are_no_classes():
+    assert len(read(save("a.csv", active_model_0=CHANCE, active_model_1=OTHER), YES).schema.names) == 2
+    table = save("a.csv", xgb_0=CHANCE, xgb_1=OTHER)
+    close(read(table, YES, **offered(read, table, YES)[0]).output_of(0)[:, 1], CHANCE)
+
+
+def test_options_take_a_count_of_folds():
+    assert "3 folds" in str(compare({"a": CHANCE}, YES, methods=["vote"], options=Options(folds=3)))
+
+
+@pytest.mark.parametrize("members", [[Ridge()], {"a": Ridge()}, [("a", Ridge())]])
+def test_estimators_are_sent_to_the_class_that_trains_them(members):
+    with pytest.raises(InputError, match="SuperLearnerRegressor"):
+        compare(members, PRICE)
+
+
+def test_python_and_the_command_each_word_a_question(cli):
+    save("a.csv", prob=CHANCE, label=np.where(YES, "fraud", "legit"))
+    with pytest.raises(Question, match=r"pass options=Options\(positive='fraud'\)\.") as asked:
+        read("a.csv")
+    said = cli("compare a.csv", status=2)
+    assert asked.value.cause in said and "pass --positive fraud." in said
+    assert "Options" not in said and "--positive" not in str(asked.value)
