@@ -1,7 +1,9 @@
 """`compare` and `fit` at large sizes, beside SciPy's softmax of the same scores; its growth; and its refusals.
 
-    python benchmarks/scale.py [sizes] [imagenet] [growth] [limits] [--turns N] [--patience SECONDS]
+    python benchmarks/scale.py [sizes] [calls] [imagenet] [growth] [limits] [--turns N] [--patience SECONDS]
 
+"calls" times the Python call on arrays, and then `.table`, which fits every method. With `--against LIB`, the copy of
+ensemblelab in that folder, such as an earlier release's lib, takes turns with this one.
 "imagenet" is 50,000 × 10 × 1,000 in float32, which needs 2 GB of disk and 4 GB of memory.
 
 Each command runs in a process of its own, on synthetic files. Time is the clock's and the processors', with any worker
@@ -15,7 +17,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from multiprocessing import Process
 from pathlib import Path
@@ -32,6 +35,17 @@ import pathlib, numpy, pandas, scipy.special, sklearn.base
 for file in pathlib.Path("scores").iterdir():
     scores = numpy.load(file) if file.suffix == ".npy" else pandas.read_csv(file).to_numpy()
     scipy.special.softmax(scores.astype(float), -1)
+"""
+CALL = """
+import pathlib, resource, sys, time, numpy
+from ensemblelab import compare
+scores = {file.stem: numpy.load(file) for file in sorted(pathlib.Path("scores").iterdir())}
+start = time.process_time()
+result = compare(scores, numpy.load("y.npy"), metric="auc" if "auc" in sys.argv else None)
+str(result)
+print(time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
+result.table
+print(time.process_time() - start)
 """
 CAP = 2 << 30  # bytes of address space, under which a refusal must still come
 
@@ -99,14 +113,22 @@ CASES: dict[str, Case] = {
 }
 
 
-def measure(case: Case, options: argparse.Namespace) -> tuple[float, Cost, Cost]:
-    """The input's size in MB, and what `compare` and the peer cost at their quickest."""
-    write, rows, command = case
+@contextmanager
+def written(case: Case) -> Iterator[Path]:
+    """Write a case's files, and yield the folder of its scores."""
+    write, rows, _ = case
     with tempfile.TemporaryDirectory() as name:
         (scores := Path(name) / "scores").mkdir()
         writer = Process(target=write, args=(scores.parent, rows))  # a child inherits its parent's peak memory
         writer.start()
         writer.join()
+        yield scores
+
+
+def measure(case: Case, options: argparse.Namespace) -> tuple[float, Cost, Cost]:
+    """The input's size in MB, and what `compare` and the peer cost at their quickest."""
+    _, rows, command = case
+    with written(case) as scores:
         commands = ensemblelab(f"{command} scores"), ["-c", PEER]
         turns = [[run(scores.parent, c, options.patience) for c in commands] for _ in range(options.turns)]
         ours, peer = (min(each) for each in zip(*turns, strict=True))
@@ -122,6 +144,22 @@ def sizes(options: argparse.Namespace, cases: dict[str, Case] = CASES) -> None:
         times = ours.clock, ours.processor, ours.processor / peer.processor
         table.append((name.format(case[1]), size, *times, ours.peak / size))
     report(table, "compare", "input MB", "s", "processor s", "× reading and one softmax", "peak, in inputs")
+
+
+def calls(options: argparse.Namespace) -> None:
+    def call(folder: Path, command: str, lib: Path) -> list[float]:
+        one_core = {"PYTHONPATH": str(lib.resolve()), "LOKY_MAX_CPU_COUNT": "1", "OMP_NUM_THREADS": "1"}
+        arguments = [sys.executable, "-c", CALL, *command.split()]
+        return list(map(float, subprocess.check_output(arguments, cwd=folder, env=os.environ | one_core).split()))
+
+    table, libs = [], [Path(__file__).parents[1] / "lib", *filter(None, [options.against])]
+    for name, case in list(CASES.items())[:3]:
+        with written(case) as scores:
+            turns = [[call(scores.parent, case[2], lib) for lib in libs] for _ in range(options.turns)]
+        best = np.min(turns, axis=0)
+        for lib, (seconds, peak, everything) in zip(libs, best, strict=True):
+            table.append((name.format(case[1]), lib, seconds, best[-1, 0] / seconds, everything, peak))
+    report(table, "compare", "of", "processor s", "speed-up", "s with .table", "peak MB")
 
 
 def imagenet(options: argparse.Namespace) -> None:
@@ -153,11 +191,12 @@ def limits(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"sizes": sizes, "imagenet": imagenet, "growth": growth, "limits": limits}
+    parts = {"sizes": sizes, "calls": calls, "imagenet": imagenet, "growth": growth, "limits": limits}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--patience", type=int, default=1800, help="processor seconds, after which a run is stopped")
     parser.add_argument("--turns", type=int, default=1, help="runs of each command, taken in turn")
+    parser.add_argument("--against", type=Path, metavar="LIB")
     options = parser.parse_args()
     for name in options.parts or parts:
         parts[name](options)
