@@ -26,9 +26,7 @@ from ensemblelab.tool.compare.storage import document_text, read_document
 from ensemblelab.tool.compare.submission import prediction_table, read_sample
 from ensemblelab.tool.methods.catalogue import (
     DEFAULT_METHOD,
-    Method,
     MethodChoice,
-    custom_method,
     find_method,
     named_method,
 )
@@ -42,7 +40,6 @@ from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.read.reading import read
 from ensemblelab.tool.scores.layout import Layout
 from ensemblelab.tool.scores.problem import Problem, library_in, library_problem
-from ensemblelab.tool.scores.task import Task
 
 RECOMMENDED = "recommended"
 
@@ -55,11 +52,6 @@ def options_for(method: Any, options: Options) -> Options:
 def warn_of(notes: Sequence[str], stacklevel: int = 3) -> None:
     for note in notes:
         warnings.warn(note, EnsembleWarning, stacklevel=stacklevel)
-
-
-def method_for(task: Task, method: Any, metric: Metric) -> Method:
-    """Find a method by its name, or wrap the user's own estimator."""
-    return find_method(task, method, metric) if isinstance(method, str) else custom_method(task, method)
 
 
 def predict_with(model: Any, rule: Rule | None, scores: Floats) -> Prediction:
