@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
@@ -113,3 +114,14 @@ def test_an_ensemble_that_clearly_loses_to_one_member_is_not_recommended():
         scores, labels, stated = flawed("regression", seed, 600)
         result = el.compare({"net": scores} | noisy_copies(scores, 0.5), labels, metric="mae", **stated)
         assert result.sign_of(result.recommendation.gain) >= 0
+
+
+def test_ones_own_method_is_repaired_alone_unless_it_needs_every_member():
+    x, y = library(examples=900, signal=2)
+    fixed = el.compare(x, y, methods={"fixed": el.Average(weights=[1, 2, 3, 4])})
+    assert fixed.table["versus_best_member"]["fixed"] > 0
+    mixed = x[:, 0] + 0.8 * x[:, 0, [1, 2, 0]]  # which only a weight from each class to each class can undo
+    result = el.compare(
+        {"net": mixed} | noisy_copies(mixed, 0.2), y, metric="nll", methods={"own": LogisticRegression()}
+    )
+    assert result.recommendation.repaired_by == "own" and "a real gain" not in result.advice

@@ -43,12 +43,19 @@ class AsSaved(Trial):
         return tester.member(self.member)
 
 
-def best_repaired(trial: Trial) -> Trial:
-    """Put each member through this trial's method alone, and return the trial of the one that is then best."""
-    # Our methods fit as few numbers to one member as to another, so one fit to each ranks them fairly, and only the
-    # winner needs the folds. The user's own estimator may learn its rows by heart.
+def best_repaired(trial: Trial) -> list[Trial]:
+    """Put each member through this trial's method alone. List the trial of the best, if the method can take one."""
     repaired = [replace(trial, member=member) for member in trial.validation.affordable]
-    return max(repaired, key=attrgetter("merit" if trial.method.custom else "merit_in_sample"))
+    if trial.method.mean_cost:  # a cascade is about the order of several members
+        return []
+    if not trial.method.custom:
+        # Our methods fit as few numbers to one member as to another, so one fit to each ranks them fairly, and only
+        # the winner needs the folds.
+        return [max(repaired, key=attrgetter("merit_in_sample"))]
+    try:  # The user's own estimator may learn its rows by heart.
+        return [max(repaired, key=attrgetter("merit"))]
+    except (ValueError, LookupError):  # It was written for all the members, as fixed weights are.
+        return []
 
 
 def may_be_repaired(validation: CrossValidation) -> bool:

@@ -121,10 +121,8 @@ class Contest:
         if not may_be_repaired(validation):
             return []
         default = find_method(validation.examples.task, DEFAULT_METHOD, validation.metric)
-        repairs = [Trial(validation, DEFAULT_METHOD, default)]
-        if self.ensemble.name != DEFAULT_METHOD and not self.ensemble.method.mean_cost:  # a cascade needs several
-            repairs.append(self.ensemble)
-        return list(map(best_repaired, repairs))
+        repaired = best_repaired(Trial(validation, DEFAULT_METHOD, default))
+        return repaired if self.ensemble.name == DEFAULT_METHOD else repaired + best_repaired(self.ensemble)
 
     @cached_property
     def baseline(self) -> Trial:
@@ -137,20 +135,19 @@ class Contest:
             return trial
         if trial is self.ensemble or trial.merit <= self.baseline.merit:  # one that is behind claims no gain
             return self.baseline
-        if trial.method.custom or trial.complexity == Complexity.PER_CLASS:
-            return max(self.baseline, best_repaired(trial), key=merit)
         # Our simpler methods have no repair that the default lacks, but their decision rule may fall otherwise.
-        return max(self.baseline, self.with_rule, key=merit) if needs_rule(self.validation.metric) else self.baseline
+        may_repair_more = trial.method.custom or trial.complexity == Complexity.PER_CLASS
+        return max([self.baseline, *(best_repaired(trial) if may_repair_more else self.with_rule)], key=merit)
 
     @cached_property
-    def with_rule(self) -> Trial:
-        """The best member with a decision rule, and no other repair."""
-        return best_repaired(self.average)
+    def with_rule(self) -> list[Trial]:
+        """The best member with a decision rule and no other repair, if the metric needs one."""
+        return best_repaired(self.average) if needs_rule(self.validation.metric) else []
 
     def may_repair_win(self) -> bool:
         """Tell whether a repaired member could be recommended. Where none could, `fit` saves half its time."""
         scorer, default = self.scorer, self.default
-        if len(scorer.labels) >= FEWEST_TO_SIMPLIFY or default.name != DEFAULT_METHOD:
+        if len(scorer.labels) >= FEWEST_TO_SIMPLIFY or default is self.average or default.method.custom:
             return any(each.merit_in_sample >= default.merit for each in self.repaired)
         # On few rows it needs a clear lead over a default that has the same repair. One fit, of the member that the
         # default leans on most, would show that on the rows that it was fitted to.
