@@ -22,8 +22,7 @@ from ensemblelab.core.arrays import Array
 from ensemblelab.core.data import Dataset, cifar10
 from ensemblelab.core.profiles import PROFILES
 from ensemblelab.images.cache import add_to_cache, pixel_keys, read_cache
-from ensemblelab.images.labelled import Part
-from ensemblelab.images.splits import assembled, deal_folds
+from ensemblelab.images.splits import Part, assembled, deal_folds
 from ensemblelab.models.backbones import Backbone
 from ensemblelab.models.head import Probe, fit_probe
 

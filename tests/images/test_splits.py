@@ -9,9 +9,8 @@ from sklearn.datasets import load_sample_images
 
 from ensemblelab.images.cache import pixel_keys
 from ensemblelab.images.copies import identical_copies, near_copies
-from ensemblelab.images.labelled import Part
 from ensemblelab.images.ledger import PLACES, Ledger
-from ensemblelab.images.splits import assembled
+from ensemblelab.images.splits import Part, assembled
 
 pytest.importorskip("imagehash")
 PHOTOS = [

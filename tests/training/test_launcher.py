@@ -12,7 +12,7 @@ from ensemblelab.core.recipes import Architecture, Sample
 from ensemblelab.core.resampling import samme
 from ensemblelab.models.weights import load_network
 from ensemblelab.tool.methods import convolution
-from ensemblelab.training.launcher import choose, plan
+from ensemblelab.training.planning import choose, plan
 from tiny import BRIEF, NIN, RESNET, digits, train_here
 
 DATA, CPU = digits(), torch.device("cpu")

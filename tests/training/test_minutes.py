@@ -15,7 +15,7 @@ from ensemblelab.core.profiles import PROFILES
 from ensemblelab.core.recipes import Sample
 from ensemblelab.core.step import Speed, Stepper
 from ensemblelab.training import launcher, worker
-from ensemblelab.training.launcher import plan
+from ensemblelab.training.planning import plan
 from ensemblelab.training.run import Run
 from ensemblelab.training.workspace import Workspace
 from tiny import BRIEF, SETTINGS, digits, in_this_process, train, train_here

@@ -23,7 +23,7 @@ from ensemblelab.images.datasets import Loader
 from ensemblelab.models import backbones, head
 from ensemblelab.models.weights import load_network
 from ensemblelab.training import launcher, probe_run, run_choice
-from ensemblelab.training.launcher import plan
+from ensemblelab.training.planning import plan
 from ensemblelab.training.workspace import Workspace
 from tiny import RESNET, digits, in_this_process, train_here
 

@@ -15,7 +15,8 @@ import pytest
 
 import ensemblelab as el
 import tiny
-from ensemblelab.training.launcher import process_context, train
+from ensemblelab.training.launcher import train
+from ensemblelab.training.processes import process_context
 from ensemblelab.training.slurm import Slurm
 
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")

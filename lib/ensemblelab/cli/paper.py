@@ -125,7 +125,7 @@ def out_folder(arguments: Namespace, profile: str, load: "Loader") -> Path:
 def runs_asked_for(arguments: Namespace, load: "Loader") -> "Runs":
     """Find the runs of the profile or the recipe file, and refuse a mistake in them before any download."""
     from ensemblelab.training.devices import find_devices
-    from ensemblelab.training.launcher import choose
+    from ensemblelab.training.planning import choose
     from ensemblelab.training.run_choice import default_profile, profile_runs, runs_from_file
 
     on_gpu = arguments.cluster == "slurm" or find_devices(arguments.device)[0].startswith("cuda")

@@ -10,12 +10,13 @@ import numpy as np
 
 from ensemblelab.core.data import Dataset, cifar10, download_cifar, standard_splits
 from ensemblelab.core.errors import InputError
+from ensemblelab.images.archives import read_archive, resized
 from ensemblelab.images.copies import identical_copies, near_copies
 from ensemblelab.images.files import check_size, format_for, read_images
 from ensemblelab.images.finding import image_id, note_left_out
-from ensemblelab.images.labelled import Files, Part, labelled_files, read_archive, resized
+from ensemblelab.images.folders import Files, labelled_files
 from ensemblelab.images.ledger import Ledger
-from ensemblelab.images.splits import assembled
+from ensemblelab.images.splits import Part, assembled
 
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 TABLES = ".csv", ".tsv", ".txt", ".parquet"

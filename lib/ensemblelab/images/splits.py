@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,25 @@ from ensemblelab.core.data import Dataset, standard_splits
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.images.cache import pixel_keys
 from ensemblelab.images.finding import note
-from ensemblelab.images.labelled import Part
 from ensemblelab.images.ledger import FOLDS, NEW, PLACES, Ledger
 
 HELD_OUT = {"test": (0.2, 10_000), "validation": (0.1, 5_000)}  # a missing split's share of the images, and its limit
 Copies = Callable[[Array], Array]  # gives each image the position of its first copy
+
+
+class Part(NamedTuple):
+    """The images of one split."""
+
+    images: Array  # (examples, height, width, channels)
+    labels: Array
+    ids: Array  # each image's path below the folder, or its place in an array
+
+    @classmethod
+    def numbered(cls, name: str, images: Array, labels: Array) -> "Part":
+        return cls(images, labels, np.array([f"{name}[{row}]" for row in range(len(labels))]))
+
+    def rows(self, chosen: Array | slice) -> "Part":
+        return Part(self.images[chosen], self.labels[chosen], self.ids[chosen])
 
 
 def no_copies(images: Array) -> Array:

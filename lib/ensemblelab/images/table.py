@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.images.finding import by_name, image_id, images_under, name_key, only_image
-from ensemblelab.images.labelled import SPLIT_WORD, Files
+from ensemblelab.images.folders import SPLIT_WORD, Files
 from ensemblelab.tool.readers.files.opening import load_table
 from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import LABEL_NAMES

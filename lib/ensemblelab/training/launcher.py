@@ -1,36 +1,23 @@
 """Share a profile's unfinished runs among the local GPUs, the CPU's cores or a Slurm cluster."""
 
-import fnmatch
 import math
-import multiprocessing
-import os
-import re
-import signal
-import sys
-import threading
 import time
-import warnings
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from multiprocessing.connection import Connection, wait
-from multiprocessing.context import BaseContext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import torch
-
-from ensemblelab.core.data import Dataset, Shape
-from ensemblelab.core.errors import InputError
+from ensemblelab.core.data import Dataset
 from ensemblelab.core.recipes import Recipe
 from ensemblelab.core.store import member_path
 from ensemblelab.display.progress import tell
-from ensemblelab.models.footprint import footprint, gib_needed, work
+from ensemblelab.models.footprint import footprint
 from ensemblelab.models.weights import weights_path
-from ensemblelab.training.devices import MOST_STREAMS, cores, find_devices, spare_gib, threads_each
+from ensemblelab.training.devices import MOST_STREAMS, cores, find_devices, threads_each
+from ensemblelab.training.planning import choose, from_scratch, plan, plan_for_devices, total_work
+from ensemblelab.training.processes import run_processes
 from ensemblelab.training.renewal import promote, runs_to_renew, successor_of
-from ensemblelab.training.worker import Assignment, Failures, Settings, train_task
+from ensemblelab.training.worker import Failures, Settings
 from ensemblelab.training.workspace import Workspace, discard
 
 if TYPE_CHECKING:
@@ -114,10 +101,6 @@ def cpu_processes(recipes: Sequence[Recipe]) -> int:
     return max(1, min(cores(), len(from_scratch(recipes))))
 
 
-def from_scratch(recipes: Sequence[Recipe]) -> list[Recipe]:
-    return [recipe for recipe in recipes if not recipe.architecture.is_pretrained]
-
-
 def pending(recipes: Sequence[Recipe], workspace: Workspace, data: Dataset) -> list[Recipe]:
     """Return the runs that are unfinished, follow an unfinished boosting round, or can be scored on a further split."""
     unfinished = {recipe.name for recipe in recipes if not workspace.finished(recipe, data)}
@@ -153,128 +136,4 @@ def train_locally(
         before, left = left, still_to_do()
         if left == before:
             break
-    return failures
-
-
-def plan_for_devices(
-    recipes: Sequence[Recipe], devices: Sequence[str], at_once: int | None, data: Dataset
-) -> list[Assignment]:
-    """Give a CUDA GPU waves of `at_once` runs, or of as many as it can hold, and other devices one run at a time."""
-    if not devices[0].startswith("cuda"):
-        return plan(recipes, 1)
-    if at_once:
-        return plan(recipes, min(at_once, MOST_STREAMS), len(devices))
-    images_gib = 2 * data.images.nbytes / 2**30  # with their padding
-    spare = min(spare_gib(torch.device(gpu)) for gpu in devices) - images_gib
-    spare = max(spare, 0.1)  # on a GPU that looks full, each run is still tried alone
-    shares = {recipe.name: gib_needed(recipe, data.shape) / spare for recipe in from_scratch(recipes)}
-    return plan(recipes, MOST_STREAMS, len(devices), shares)
-
-
-def total_work(recipes: Sequence[Recipe], shape: Shape) -> float:
-    """Add up the runs' arithmetic. It is 0 if a network cannot even be built, which its worker will report."""
-    try:
-        return sum(work(recipe, shape) for recipe in from_scratch(recipes))
-    except (RuntimeError, MemoryError):
-        return 0
-
-
-def choose(recipes: Sequence[Recipe], patterns: Sequence[str]) -> list[Recipe]:
-    """Return the runs whose names match the shell patterns, and the boosting rounds that they build on."""
-    names = [recipe.name for recipe in recipes]
-    wanted: set[str] = set()
-    for pattern in patterns or ["*"]:
-        matches = fnmatch.filter(names, pattern)
-        if not matches:
-            raise InputError(f"--only {pattern!r} matches no run. The runs are: {', '.join(names)}.")
-        wanted.update(matches)
-    for recipe in recipes:
-        if recipe.name in wanted:
-            wanted.update(recipe.sample.after)
-    return [recipe for recipe in recipes if recipe.name in wanted]
-
-
-def priority(recipe: Recipe) -> int:
-    """Rank a run so that the paper's tables complete early: one of each network, then the GoogLeNets, then repeats."""
-    if recipe.architecture.family == "googlenet":
-        return 1
-    is_repeat = re.search(r"-run[1-9]\d*$", recipe.name)
-    return 2 if is_repeat else 0
-
-
-def plan(
-    recipes: Sequence[Recipe], at_once: int, devices: int = 1, shares: Mapping[str, float] | None = None
-) -> list[Assignment]:
-    """Deal the runs into waves of at most `at_once`, by priority and then deepest first.
-
-    Boosting rounds form one chain instead, since each needs the one before.
-    `shares` are the parts of a device's memory that the runs need. A wave's add up to 1 at most, unless it is one run.
-    """
-    chain = [[recipe] for recipe in recipes if recipe.sample.kind == "boost"]
-    free = [recipe for recipe in recipes if recipe.sample.kind != "boost"]
-    needs = {recipe.name: (shares or {}).get(recipe.name, 0) for recipe in free}
-    needs |= {recipe.name: math.inf for recipe in free if recipe.architecture.is_pretrained}  # each fills a device
-
-    def has_room(wave: list[Recipe], recipe: Recipe) -> bool:
-        memory = sum(needs[run.name] for run in (*wave, recipe))
-        return not wave or (len(wave) < at_once and memory <= 1)
-
-    waves: list[list[Recipe]] = []  # each `devices` of them in a row train at the same time
-    for recipe in sorted(free, key=lambda recipe: (priority(recipe), -recipe.architecture.depth)):
-        if not any(has_room(wave, recipe) for wave in waves):
-            waves += [[] for _ in range(devices)]
-        roomy = [number for number, wave in enumerate(waves) if has_room(wave, recipe)]
-        earliest_and_emptiest = min(roomy, key=lambda number: (number // devices, len(waves[number])))
-        waves[earliest_and_emptiest].append(recipe)
-    tasks: list[Assignment] = [[wave] for wave in waves if wave]
-    return [chain, *tasks] if chain else tasks
-
-
-def exit_with_parent(lifeline: Connection | None = None) -> None:
-    """End this worker as soon as its launcher dies, or closes the lifeline. Else it would keep its runs locked."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the launcher answers Ctrl-C, once for all
-    warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            wait([lifeline or parent.sentinel])
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-def process_context(device: str) -> BaseContext:
-    """Choose how workers start. On Linux they are forked, to import torch once, but a GPU's driver forbids that."""
-    if device != "cpu" or sys.platform != "linux":
-        return multiprocessing.get_context("spawn")
-    multiprocessing.set_forkserver_preload(["torch", "torch._dynamo"])  # optimisers import the second
-    return multiprocessing.get_context("forkserver")
-
-
-def run_processes(
-    tasks: list[Assignment], devices: Sequence[str], workspace: Workspace, settings: Settings
-) -> Failures:
-    """Train the tasks in one process for each entry of `devices`. One that dies is replaced, and costs one task."""
-    if settings.in_this_process:
-        failures = {name: why for task in tasks for name, why in train_task(task, workspace, settings).items()}
-        torch.set_flush_denormal(False)  # NumPy computes in this thread next
-        return failures
-    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")  # the default of 8 would serialise some streams
-    context = process_context(devices[0])
-    lifeline, our_end = context.Pipe(duplex=False)
-    queue, failures = iter(tasks), Failures()
-
-    def serve(slot: int) -> None:
-        with ProcessPoolExecutor(1, context, exit_with_parent, (lifeline,)) as process:
-            while not our_end.closed and (task := next(queue, None)):
-                own = settings if task is tasks[0] else replace(settings, work_ahead=0)  # one forecast for all
-                try:
-                    failures.update(process.submit(train_task, task, workspace, own, devices[slot], slot).result())
-                except BrokenProcessPool:
-                    names = (recipe.name for wave in task for recipe in wave)
-                    failures.update(dict.fromkeys(names, "its process was killed, perhaps for lack of memory"))
-                    return serve(slot)
-
-    with lifeline, ThreadPoolExecutor(len(devices)) as pool, our_end:
-        list(pool.map(serve, range(min(len(devices), len(tasks)))))
     return failures
