@@ -3,7 +3,6 @@
 import pandas as pd
 
 from conftest import ROOT
-from ensemblelab.paper import DATA
 from ensemblelab.paper.notebook import execute
 
 WEIGHTING = ROOT / "notebooks/10_weighting.ipynb"
@@ -12,7 +11,7 @@ WEIGHTING = ROOT / "notebooks/10_weighting.ipynb"
 def test_it_runs_on_other_names_and_the_average_gains_nothing_over_itself(tmp_path):
     """The studies library has none of the paper's members, and no validation split."""
     few = {"sublibraries": 4, "resplits": 2, "sizes": "50,500", "check": "", "output": str(tmp_path)}
-    execute(WEIGHTING, {"scores": str(DATA / "studies"), "methods": "average-logits", **few})
+    execute(WEIGHTING, {"scores": "studies", "methods": "average-logits", **few})
     gains = pd.read_csv(tmp_path / "weighting_sizes.csv").groupby("method")[["accuracy gain", "calibrated NLL gain"]]
     moved = gains.agg(lambda gain: gain.abs().max() > 0).any(axis=1)
     assert moved.to_dict() == {

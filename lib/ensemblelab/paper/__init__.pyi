@@ -1,5 +1,4 @@
 from . import figures as figures
-from .borrowed import DATA as DATA
 from .borrowed import Interval as Interval
 from .borrowed import MissingScores as MissingScores
 from .borrowed import Text as Text

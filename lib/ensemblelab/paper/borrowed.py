@@ -3,21 +3,13 @@
 from ensemblelab.core import intervals
 from ensemblelab.core.files import write_csv
 from ensemblelab.core.intervals import Interval
-from ensemblelab.core.library import DATA, MissingScores
+from ensemblelab.core.library import MissingScores
 from ensemblelab.core.resampling import samme
 from ensemblelab.core.temperature import fit_temperature
 from ensemblelab.display import plots
-from ensemblelab.display.prose import (
-    Text,
-    fixed,
-    joined,
-    literal,
-    say,
-    show,
-)
+from ensemblelab.display.prose import Text, fixed, joined, literal, say, show
 
 __all__ = [
-    "DATA",
     "Interval",
     "MissingScores",
     "Text",

@@ -48,7 +48,7 @@ class Shipped:
     def headline(self, figure: Figure, claim: str) -> Figure:
         """Writes a figure's claim above it, unless this is another run than the one that it was written about."""
         if self:
-            figure.text(0.005, 1.02, claim, size=10.5, weight="bold")
+            figure.text(0.005, 1.02, claim, size=11.5)
         return figure
 
 

@@ -20,9 +20,9 @@ from ensemblelab.paper.readings import CORRECTED, READING_LABELS
 
 LIBRARY_LABELS = {"paper": "full recipes", "paper-cpu": "full recipes, on a CPU", "short": "short schedule"}
 STAMPS = {
-    "paper": "paper library: our networks, trained by the paper's full recipes",
-    "short": "short library: our networks, trained on a short schedule",
-    "paper and short": "paper and short libraries: our networks, by the full recipes and on a short schedule",
+    "paper": "our networks, trained by the full recipes; library: paper",
+    "short": "our networks, trained on a short schedule; library: short",
+    "paper and short": "our networks, by the full recipes and on a short schedule; libraries: paper, short",
     "quick": "quick library: scaled-down stand-ins, not the paper's full networks",
     "smoke": "smoke library: barely trained stand-ins, for rehearsal only",
     "pretrained": "pretrained library: frozen backbones with linear heads",
