@@ -29,7 +29,7 @@ from ensemblelab.core.profiles import PROFILES
 from ensemblelab.core.recipes import Recipe, Sample
 from ensemblelab.core.step import Stepper, best_speed
 from ensemblelab.training.devices import describe
-from ensemblelab.training.launcher import plan_for_devices
+from ensemblelab.training.planning import plan_for_devices
 from ensemblelab.training.worker import Settings, train_task
 from ensemblelab.training.workspace import Workspace
 from plain import PlainStepper

@@ -16,7 +16,7 @@ from ensemblelab.core.recipes import Sample
 from ensemblelab.core.step import Speed, Stepper
 from ensemblelab.models.footprint import gib_needed
 from ensemblelab.training import devices, slurm
-from ensemblelab.training.launcher import plan
+from ensemblelab.training.planning import plan
 from ensemblelab.training.run import Run
 from ensemblelab.training.slurm import Resumable, Slurm
 from ensemblelab.training.workspace import Workspace

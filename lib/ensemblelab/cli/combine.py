@@ -125,7 +125,8 @@ def add_commands(commands: Any) -> None:
 
 def goal_of(arguments: Namespace) -> dict[str, Any]:
     """Gather the arguments that `compare` and `prepare` share."""
-    goal = {key: getattr(arguments, key) for key in ("metric", "max_members", "costs", "budget", "trust", "folds")}
+    keys = "metric", "methods", "max_members", "costs", "budget", "trust", "folds", "seed"
+    goal = {key: getattr(arguments, key) for key in keys} | {"progress": True}
     if arguments.folds and arguments.folds.isdecimal():
         goal["folds"] = int(arguments.folds)
     return goal
@@ -142,7 +143,7 @@ def fit_command(arguments: Namespace) -> str:
 
 def claim(arguments: Namespace, path: Path, suffixes: Sequence[str]) -> Output:
     """Check that a result may be written to this path."""
-    from ensemblelab.tool.readers.sources import expand
+    from ensemblelab.tool.readers.files.opening import expand
 
     given = vars(arguments)
     scores = expand([*arguments.files, *(given.get("test") or ())], earlier_results(arguments))
@@ -179,9 +180,6 @@ def run_compare(arguments: Namespace) -> None:
         test_sample_weight=arguments.test_weights,
         test_groups=arguments.test_groups,
         options=options_of(arguments),
-        methods=arguments.methods,
-        seed=arguments.seed,
-        progress=True,
         **goal_of(arguments),
     )
     comparison = replace(comparison, command=fit_command(arguments))
@@ -211,11 +209,13 @@ def run_fit(arguments: Namespace) -> None:
     from ensemblelab.tool.methods.catalogue import DEFAULT_METHOD
 
     claim(arguments, arguments.out, [".json"])
-    method, goal = arguments.method or DEFAULT_METHOD, goal_of(arguments)
-    request = prepare(arguments.files, arguments.labels, options_for(method, options_of(arguments)), **goal)
+    method = arguments.method or DEFAULT_METHOD
+    request = prepare(
+        arguments.files, arguments.labels, options_for(method, options_of(arguments)), **goal_of(arguments)
+    )
     problem = request.problem
     say_how_read(problem)
-    ensemble = Ensemble.of_request(request, method, arguments.methods, goal["folds"], arguments.seed, progress=True)
+    ensemble = Ensemble.of_request(request, method)
     ensemble.save(arguments.out, replace=arguments.replace)
 
     # Most methods' weights are the same under any metric, so it is named only for what it did decide.

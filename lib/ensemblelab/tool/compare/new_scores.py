@@ -14,7 +14,7 @@ from ensemblelab.core.errors import InputError, listed
 from ensemblelab.core.probabilities import are_probabilities
 from ensemblelab.tool.compare.agreement import Peer, closest, log_ratios
 from ensemblelab.tool.compare.diagnostics import trust_flag
-from ensemblelab.tool.readers.alignment import FILLS
+from ensemblelab.tool.scores.kinds import FILLS
 from ensemblelab.tool.scores.problem import Problem
 
 FEWEST_ROWS = 20  # the percentiles of fewer may be odd by chance
