@@ -68,6 +68,7 @@ def main() -> None:
     images = as_input(torch.from_numpy(data.images_of("test")[: arguments.images].copy())).to(arguments.device)
 
     ensembles = fitted_ensembles(arguments.folder, flops, arguments.shares)
+    modules: list[torch.nn.Module]
     modules = [ImageClassifier(arguments.folder, each).module().to(arguments.device) for each in ensembles.values()]
     times = {batch: milliseconds(modules, images, batch) for batch in arguments.batches}
 

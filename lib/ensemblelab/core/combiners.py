@@ -15,14 +15,12 @@ from ensemblelab.core.errors import InputError, check_option
 from ensemblelab.core.member_scores import MemberScores
 from ensemblelab.core.predictors import SCALES, Ballot, Form, LogitSum, weighted_average
 from ensemblelab.core.validation import (
-    State,
     as_scores,
     check_finite,
     counted_rows,
     encode_labels,
     given_weights,
     refuse_probabilities,
-    stored_shares,
 )
 
 REJECTED = -1  # what a vote predicts for an example on which too few members agree
@@ -99,19 +97,6 @@ class Combiner(ClassifierMixin, BaseEstimator):
     def needed(self) -> NDArray[np.bool_]:
         """A mask of the members that a prediction depends on."""
         return np.asarray(self.weights_.reshape(len(self.weights_), -1).any(1))
-
-    def state(self) -> State:
-        """Return all that a prediction depends on, as lists of numbers."""
-        return {"weights": self.weights_.tolist()}
-
-    def restore(self, state: State, members: int, classes: int) -> Self:
-        """Take up a `state` in place of fitting. One that no fit could have left raises InputError."""
-        self.classes_ = np.arange(classes)
-        self._restore(state, members, classes)
-        return self
-
-    def _restore(self, state: State, members: int, classes: int) -> None:
-        self.weights_ = stored_shares(state, members)
 
     def _accept(self, X: ArrayLike) -> MemberScores:
         return X if isinstance(X, MemberScores) else MemberScores(as_scores(X))

@@ -20,7 +20,7 @@ from ensemblelab.core.member_scores import MemberScores, precision_for
 from ensemblelab.core.newton import CONSTRAINTS, MixtureLoss, Solution, logit_loss, minimise
 from ensemblelab.core.predictors import SCALES, Form, weighted_average
 from ensemblelab.core.temperature import fit_temperature
-from ensemblelab.core.validation import State, check_finite, require, stored, stored_shares
+from ensemblelab.core.validation import check_finite
 
 ROUGH_STEPS = 10  # in float32; a fit that needs more is ill-conditioned, and needs the digits of float64
 OUTSIZE = 1000  # a mean gap between logits that would saturate the softmax, and leave Newton's method no curvature
@@ -146,11 +146,6 @@ class SuperLearner(Combiner):
         """Checks only on the probability scale. On the other, the first loss shows any score that is not finite."""
         if self.scale != "logit":
             check_finite(logits)
-
-    def _restore(self, state: State, members: int, classes: int) -> None:
-        on_simplex = self.constraint == "simplex"
-        self.weights_ = stored_shares(state, members) if on_simplex else stored(state, "weights", (members,))
-        require(self.constraint != "nonnegative" or self.weights_.min() >= -1e-9, "weights", "non-negative")
 
     @property
     def form(self) -> Form:

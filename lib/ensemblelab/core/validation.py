@@ -1,6 +1,5 @@
-"""Checking what an estimator is given: scores, labels and weights, or a stored state."""
+"""Checking what an estimator is given: scores, labels and weights."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from ensemblelab.core.errors import InputError
 from ensemblelab.core.probabilities import are_probabilities
 
 SAMPLE = 200  # rows that show whether a member gives probabilities
-State = Mapping[str, Any]  # what an estimator predicts from, as plain data
 
 
 def check_finite(scores: Floats, needed: NDArray[np.bool_] | None = None) -> None:
@@ -121,31 +119,3 @@ def encode_labels(labels: ArrayLike, shape: tuple[int, ...]) -> tuple[NDArray[An
     if len(names) != classes:
         raise InputError(f"Labels must be 0 to {classes - 1}, or {classes} distinct names; got {names[:12].tolist()}.")
     return names, codes
-
-
-def stored(state: State, field: str, shape: tuple[int | None, ...]) -> Floats:
-    """Reads one field of a stored state, as finite numbers of this shape. None admits any length."""
-    try:
-        array = np.array(state[field], dtype=np.float64)
-    except KeyError:
-        raise InputError(f"{field} is missing") from None
-    except (TypeError, ValueError):
-        raise InputError(f"{field} is not a rectangular array of numbers") from None
-    lengths_suit = all(wanted in (None, found) for wanted, found in zip(shape, array.shape, strict=False))
-    if array.ndim != len(shape) or not array.size or not lengths_suit:
-        raise InputError(f"the {field} do not suit its members and classes: their shape is {array.shape}, not {shape}")
-    require(bool(np.isfinite(array).all()), field, "finite")
-    return array
-
-
-def stored_shares(state: State, members: int, field: str = "weights") -> Floats:
-    """Reads the stored weights of an average."""
-    weights = stored(state, field, (members,))
-    require(weights.min() >= -1e-9 and abs(weights.sum() - 1) < 1e-3, field, "non-negative, and sum to 1")
-    return weights
-
-
-def require(holds: bool, field: str, rule: str) -> None:
-    """Refuses a stored field that breaks its rule."""
-    if not holds:
-        raise InputError(f"{field} must be {rule}")

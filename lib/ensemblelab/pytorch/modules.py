@@ -115,7 +115,7 @@ class CascadeModule(EnsembleModule):
                 f"torch.onnx.export with dynamo=True. Or else: {WITHOUT_SKIPPING}"
             )
         form = self.combine.on_tensors()
-        stages = form.form if isinstance(form, Subset) else form
+        stages: Any = form.form if isinstance(form, Subset) else form
         logits = [self.ask(0, calls[0])]
         unsure = torch.ones_like(logits[0][:, 0], dtype=torch.bool)
         for n in range(1, len(calls)):

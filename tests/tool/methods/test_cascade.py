@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from ensemblelab import SuperLearner, load_library
 from ensemblelab.core.errors import InputError
+from ensemblelab.tool.methods import state
 from ensemblelab.tool.methods.cascade import MARGIN, THRESHOLDS, Cascade
 
 COSTS = np.array([9.0, 1.0, 3.0, 20.0])
@@ -102,7 +103,7 @@ def fitted():
 
 
 def test_its_state_restores_it(fitted):
-    restored, new = Cascade().restore(json.loads(json.dumps(fitted.state())), 4, 4), ladder(8)[0]
+    restored, new = state.restored(Cascade(), json.loads(json.dumps(fitted.state())), 4, 4), ladder(8)[0]
     np.testing.assert_array_equal(restored.predict_proba(new), fitted.predict_proba(new))
     assert (restored.mean_cost_, restored.worst_cost_) == (fitted.mean_cost_, fitted.worst_cost_)
 

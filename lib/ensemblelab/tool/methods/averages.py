@@ -8,8 +8,9 @@ from ensemblelab.core.errors import check_option
 from ensemblelab.core.member_scores import MemberScores
 from ensemblelab.core.predictors import Mixture
 from ensemblelab.core.temperature import fit_temperature
-from ensemblelab.core.validation import State, given_weights, require, stored
+from ensemblelab.core.validation import given_weights
 from ensemblelab.tool.methods.other_predictors import TINY, RankMean, TemperedMixture
+from ensemblelab.tool.methods.state import State, require, stored, stored_shares
 from ensemblelab.tool.scores.odds import log_odds
 
 
@@ -34,10 +35,10 @@ class RankAverage(Combiner):
         self.quantiles_ = np.stack([np.sort(log_odds(member))[:, positions] for member in members])
 
     def state(self) -> State:
-        return {**super().state(), "quantiles": self.quantiles_.tolist()}
+        return {"weights": self.weights_.tolist(), "quantiles": self.quantiles_.tolist()}
 
-    def _restore(self, state: State, members: int, classes: int) -> None:
-        super()._restore(state, members, classes)
+    def restore(self, state: State, members: int, classes: int) -> None:
+        self.weights_ = stored_shares(state, members)
         self.quantiles_ = stored(state, "quantiles", (members, classes, None))
         require(bool((np.diff(self.quantiles_) >= 0).all()), "quantiles", "in rising order")
 
@@ -79,10 +80,10 @@ class TemperatureScaling(Combiner):
         self.temperatures_ = np.array([fit_temperature(scores, labels, sample_weight) for scores in scaled])
 
     def state(self) -> State:
-        return {**super().state(), "temperatures": self.temperatures_.tolist()}
+        return {"weights": self.weights_.tolist(), "temperatures": self.temperatures_.tolist()}
 
-    def _restore(self, state: State, members: int, classes: int) -> None:
-        super()._restore(state, members, classes)
+    def restore(self, state: State, members: int, classes: int) -> None:
+        self.weights_ = stored_shares(state, members)
         self.temperatures_ = stored(state, "temperatures", (members if self.when == "before" else 1,))
         require(self.temperatures_.min() > 0, "temperatures", "positive")
 

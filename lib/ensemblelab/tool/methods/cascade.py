@@ -14,8 +14,9 @@ from ensemblelab.core.errors import InputError
 from ensemblelab.core.member_scores import MemberScores
 from ensemblelab.core.newton import LogitLoss, nonnegative_fit
 from ensemblelab.core.super_learner import SuperLearner
-from ensemblelab.core.validation import State, as_scores, require, stored
+from ensemblelab.core.validation import as_scores
 from ensemblelab.tool.methods.other_predictors import Stages
+from ensemblelab.tool.methods.state import State, require, stored
 
 Order = tuple[int, ...]
 
@@ -227,14 +228,14 @@ class Cascade(Combiner):
 
     def state(self) -> State:
         return {
-            **super().state(),
+            "weights": self.weights_.tolist(),
             "order": self.order_.tolist(),
             "threshold": self.threshold_,
             "costs": self.costs_.tolist(),
             "mean_cost": self.mean_cost_,
         }
 
-    def _restore(self, state: State, members: int, classes: int) -> None:
+    def restore(self, state: State, members: int, classes: int) -> None:
         order = stored(state, "order", (None,))
         require(len(set(order) & set(range(members))) == len(order), "order", "a list of members, each once")
         self.order_ = order.astype(np.intp)

@@ -12,7 +12,6 @@ from ensemblelab.core.arrays import Floats, Integers, part_of
 from ensemblelab.core.combiners import Combiner
 from ensemblelab.core.errors import InputError
 from ensemblelab.core.member_scores import MemberScores
-from ensemblelab.core.validation import State, stored
 from ensemblelab.tool.methods.other_predictors import Network, channels
 from ensemblelab.tool.methods.stacking import cross_entropy
 
@@ -99,17 +98,8 @@ class ConvolutionStack(Combiner):
         )
         best = min(history, key=lambda step: step[0])[1] if history else result.x
         self.loss_ = float(objective(best)[0])
-        self._keep(unpack(best))
-
-    def _keep(self, kernels: list[Floats]) -> None:
-        self.kernels_ = kernels
+        self.kernels_ = unpack(best)
         self.weights_ = self.kernels_[0][:-1] if self.hidden else self.kernels_[0][:, 0]
-
-    def state(self) -> State:
-        return {**super().state(), **{f"kernel{n}": kernel.tolist() for n, kernel in enumerate(self.kernels_)}}
-
-    def _restore(self, state: State, members: int, classes: int) -> None:
-        self._keep([stored(state, f"kernel{n}", shape) for n, shape in enumerate(self._shapes(members))])
 
     @property
     def form(self) -> Network:

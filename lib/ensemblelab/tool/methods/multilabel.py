@@ -12,8 +12,9 @@ from ensemblelab.core.arrays import Floats, as_array, part_of
 from ensemblelab.core.combiners import Combiner
 from ensemblelab.core.errors import InputError
 from ensemblelab.core.member_scores import MemberScores
-from ensemblelab.core.validation import State, as_scores, check_finite, refuse_probabilities, require, row_weights
+from ensemblelab.core.validation import as_scores, check_finite, refuse_probabilities, row_weights
 from ensemblelab.tool.methods.other_predictors import EachLabel
+from ensemblelab.tool.methods.state import State, require, restored, state_of
 from ensemblelab.tool.methods.wrappers import fit_weighted, group_codes
 from ensemblelab.tool.metrics.definitions import MULTILABEL_METRICS
 from ensemblelab.tool.scores.odds import two_classes
@@ -97,12 +98,11 @@ class PerLabel(BaseEstimator):
         return EachLabel([combiner.form for combiner in self.combiners_])
 
     def state(self) -> State:
-        return {"labels": [combiner.state() for combiner in self.combiners_]}
+        return {"labels": [state_of(combiner) for combiner in self.combiners_]}
 
-    def restore(self, state: State, members: int, classes: int) -> Self:
+    def restore(self, state: State, members: int, classes: int) -> None:
         require(len(state.get("labels") or ()) == classes, "labels", f"a list of {classes} sets of weights")
-        self.combiners_ = [clone(self.combiner).restore(label, members, 2) for label in state["labels"]]
-        return self
+        self.combiners_ = [restored(clone(self.combiner), label, members, 2) for label in state["labels"]]
 
     @property
     def weights_(self) -> Floats:

@@ -40,7 +40,8 @@ def posterior_mean(
 
     point = loss.at(centre if start is None else start)
     curvature = examples * loss.hessian(point, exact=True)
-    modes, log_evidence = [], []
+    modes = []
+    log_evidence: list[float] = []
     for precision, log_determinant in zip(precisions, np.linalg.slogdet(precisions)[1], strict=True):
         for _ in range(MOST_STEPS):
             gradient = examples * point.gradient + precision @ (point.weights - centre)

@@ -13,19 +13,11 @@ from ensemblelab.core.arrays import Floats, as_array, shares_of
 from ensemblelab.core.errors import InputError, check_option
 from ensemblelab.core.newton import nearest_in_hull, nonnegative_fit
 from ensemblelab.core.predictors import Form
-from ensemblelab.core.validation import (
-    State,
-    as_scores,
-    check_finite,
-    given_weights,
-    require,
-    row_weights,
-    stored,
-    stored_shares,
-)
+from ensemblelab.core.validation import as_scores, check_finite, given_weights, row_weights
 from ensemblelab.tool.methods.member_selection import Scores, greedy_weights, top_weights
 from ensemblelab.tool.methods.other_predictors import Chain, Logarithmic, Tamed, WeightedSum
 from ensemblelab.tool.methods.shrunk_regression import fit_taming, shrunk_regression
+from ensemblelab.tool.methods.state import State, require, stored, stored_shares
 from ensemblelab.tool.methods.thresholds import Judge, fit_rule
 from ensemblelab.tool.methods.wrappers import group_codes
 from ensemblelab.tool.metrics.choice import MetricChoice, find_metric
@@ -197,7 +189,7 @@ class RegressionEnsemble(RegressorMixin, BaseEstimator):
             state["taming"] = {"votes": self.taming_.votes.tolist(), "reach": self.taming_.reach}
         return state | {"bounds": self.bounds_, "logarithmic": self.logarithmic_}
 
-    def restore(self, state: State, members: int, classes: int = 0) -> Self:
+    def restore(self, state: State, members: int, classes: int) -> None:
         self.weights_ = stored(state, "weights", (members,)) if self._is_free else stored_shares(state, members)
         require(self.rule == "shrunk" or self.weights_.min() >= -1e-9, "weights", "non-negative")
         self.logarithmic_ = bool(state.get("logarithmic"))
@@ -209,7 +201,6 @@ class RegressionEnsemble(RegressorMixin, BaseEstimator):
         if taming := state.get("taming"):
             self.taming_ = Tamed(stored_shares(taming, members, "votes"), float(stored(taming, "reach", ())))
             require(self.taming_.reach >= 0, "reach", "0 or more")
-        return self
 
     @property
     def needed(self) -> NDArray[np.bool_]:

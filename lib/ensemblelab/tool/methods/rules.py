@@ -6,7 +6,7 @@ Like the forms of `core.predictors`, each takes arrays or tensors. Its fields ar
 from dataclasses import dataclass
 
 from ensemblelab.core.arrays import Floats, Integers, namespace, top_class
-from ensemblelab.core.validation import State
+from ensemblelab.tool.methods.state import State
 
 
 class Rule:

@@ -16,9 +16,10 @@ from ensemblelab.core.combiners import Combiner, one_blas_thread
 from ensemblelab.core.member_scores import MemberScores, precision_for
 from ensemblelab.core.newton import Objective, Point, draw_rows, logit_loss
 from ensemblelab.core.predictors import Form, weighted_sum
-from ensemblelab.core.validation import State, counted_rows, require, stored
+from ensemblelab.core.validation import counted_rows
 from ensemblelab.tool.methods.other_predictors import Chain, LinearLogits, Pools
 from ensemblelab.tool.methods.posterior import CLEAR_GAIN, CLOSE, effective_examples, posterior_mean
+from ensemblelab.tool.methods.state import State, require, stored
 from ensemblelab.tool.methods.wrappers import group_codes
 
 # How far a weight may stray from its share, as a standard deviation in units of 1 / members. The first width is all
@@ -240,7 +241,7 @@ class ShrunkSuperLearner(Combiner):
         pools = {field: numbers.tolist() for field, numbers in self.pools_.items()}
         return {"weights": self.weights_.tolist(), "intercept": self.intercept_.tolist(), "pools": pools}
 
-    def _restore(self, state: State, members: int, classes: int) -> None:
+    def restore(self, state: State, members: int, classes: int) -> None:
         self.weights_ = stored(state, "weights", (members,))
         self.intercept_, self.pools_ = np.zeros(classes), {}  # files before version 5 have neither
         if "intercept" in state:

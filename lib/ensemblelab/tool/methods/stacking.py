@@ -11,9 +11,9 @@ from ensemblelab.core.combiners import Combiner
 from ensemblelab.core.member_scores import MemberScores
 from ensemblelab.core.newton import BinaryLoss
 from ensemblelab.core.super_learner import SuperLearner
-from ensemblelab.core.validation import State, stored
 from ensemblelab.tool.methods.other_predictors import TINY, LinearLogits, centred
 from ensemblelab.tool.methods.posterior import posterior_mean
+from ensemblelab.tool.methods.state import State, stored
 
 HALVES = np.array([-0.5, 0.5])  # turn log-odds into two centred logits
 
@@ -65,7 +65,7 @@ class LinearStack(Combiner):
             state["intercept"] = self.intercept_.tolist()
         return state
 
-    def _restore(self, state: State, members: int, classes: int) -> None:
+    def restore(self, state: State, members: int, classes: int) -> None:
         self.weights_ = stored(state, "weights", (members, *[classes] * self._class_axes))
         if self._has_intercept:
             self.intercept_ = stored(state, "intercept", (classes,))

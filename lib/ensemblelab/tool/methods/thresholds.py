@@ -11,8 +11,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from ensemblelab.core.arrays import Array, Floats, Integers, part_of, subsample, top_class
-from ensemblelab.core.validation import State, require, stored
 from ensemblelab.tool.methods.rules import Cuts, Offsets, Rule, Thresholds, position_of
+from ensemblelab.tool.methods.state import State, require, stored
 from ensemblelab.tool.metrics.definitions import METRICS, Metric, Takes
 from ensemblelab.tool.scores.task import CLASSIFICATION, MULTILABEL, REGRESSION, Task
 

@@ -13,8 +13,8 @@ from ensemblelab.core.arrays import Array, Floats, Integers, as_array
 from ensemblelab.core.combiners import Combiner
 from ensemblelab.core.errors import InputError
 from ensemblelab.core.member_scores import MemberScores
-from ensemblelab.core.validation import State
 from ensemblelab.tool.methods.other_predictors import Subset
+from ensemblelab.tool.methods.state import State, restored, state_of
 
 
 def fit_weighted(estimator: Any, x: Any, y: Array, sample_weight: Floats | None, groups: Array | None = None) -> Any:
@@ -65,11 +65,10 @@ class OnSubset(BaseEstimator):
         return Subset(list(self.members), self.estimator_.form)
 
     def state(self) -> State:
-        return {"subset": list(self.members), **self.estimator_.state()}
+        return {"subset": list(self.members), **state_of(self.estimator_)}
 
-    def restore(self, state: State, members: int, classes: int) -> Self:
-        self.estimator_, self.size_ = clone(self.estimator).restore(state, len(self.members), classes), members
-        return self
+    def restore(self, state: State, members: int, classes: int) -> None:
+        self.estimator_, self.size_ = restored(clone(self.estimator), state, len(self.members), classes), members
 
     def _padded(self, values: Array) -> Array:
         padded = np.zeros((self.size_, *values.shape[1:]), values.dtype)

@@ -1,11 +1,13 @@
 """Going between logits and log-odds, in NumPy's arrays or torch's tensors."""
 
+from typing import Any
+
 import numpy as np
 
 from ensemblelab.core.arrays import Floats, class_first, namespace
 
 
-def two_classes(log_odds: Floats) -> Floats:
+def two_classes(log_odds: Any) -> Any:
     """Turn log-odds into the logits of two classes, by putting a 0 before each."""
     xp = namespace(log_odds)
     if xp is not np:
