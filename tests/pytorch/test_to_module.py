@@ -261,6 +261,7 @@ def test_every_form_and_rule_survives_export_and_runs_in_onnx_runtime():
     fits = [(CLASSES, CLASSES.fit(method, max_members=2)) for method in (*forms, ConvolutionStack((3,), steps=5))]
     fits += [(CASES[task], CASES[task].fit("super-learner", metric=metric, max_members=2)) for task, metric in RULES]
     fits += [(CASES["regression"], CASES["regression"].fit("super-learner", metric="rmsle"))]
+    fits += [(case, case.fit("shrunk-super-learner")) for case in CASES.values()]
     for output, method in [
         ("one probability", "average-ranks"),
         ("probabilities with zeros", "average-logits"),
