@@ -159,3 +159,22 @@ def test_an_ensemble_of_version_4_that_was_fitted_by_time_joins_on_it():
     days = pd.date_range("2025-01-01", periods=N)
     files = [save("ets.csv", day=days, pred=GUESS / 5), save("naive.csv", rows=SHUFFLE, day=days, pred=GUESS / 5)]
     close(ensemble.predict(files, trust=["ets", "naive"])["prediction"], GUESS / 5)
+
+
+@pytest.mark.parametrize("labels", [KINDS, TREES[KINDS], pd.DataFrame(1 * (P > 0.1), columns=TREES)])
+def test_columns_that_lose_titles_of_another_order_are_asked_about(labels):
+    titles = range(4) if labels is KINDS else TREES
+    ensemble = averaged({"a": pd.DataFrame(P, columns=titles).iloc[:, [1, 2, 3, 0]]}, labels)
+    as_fitted, as_sorted = offered(ensemble.predict, {"a": P})
+    close(ensemble.predict_proba({"a": P[:, [1, 2, 3, 0]]}, Options(**as_fitted)), P)
+    close(ensemble.predict_proba({"a": P}, Options(**as_sorted)), P)
+
+
+def test_a_column_that_comes_twice_is_refused():
+    with pytest.raises(InputError, match="twice"):
+        averaged(pd.DataFrame({"a": CHANCE}), YES).predict(pd.DataFrame(np.c_[CHANCE, OTHER], columns=["a", "a"]))
+
+
+def test_a_stated_axis_of_members_holds_for_an_array_in_python():
+    ensemble = averaged(np.stack([CHANCE, OTHER]), YES, options=Options(member_axis=0))
+    close(ensemble.predict(np.stack([CHANCE, OTHER])[:, :2])["p_1"], (CHANCE + OTHER)[:2] / 2)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from saving import CHANCE, GUESS, IDS, OTHER, PRICE, SHUFFLE, YES, N, close, offered, read, save
+from saving import CHANCE, GUESS, IDS, KINDS, OTHER, PRICE, SHUFFLE, YES, N, close, offered, read, save
 from sklearn.linear_model import Ridge
 
 from ensemblelab import InputError, Options, compare
@@ -56,8 +56,9 @@ def test_times_keep_their_order_across_centuries(spelling):
     assert problem.time.argsort().tolist() == SHUFFLE.argsort().tolist()
 
 
-def test_a_month_or_a_day_is_no_time():
-    months = pd.date_range("2015-01", periods=N, freq="MS").strftime("%b-%y")
+@pytest.mark.parametrize("spelling", ["%b-%y", "%y-%m-%d"])
+def test_a_year_that_could_be_a_day_is_no_time(spelling):
+    months = (pd.date_range("2015-01", periods=N, freq="MS") + pd.to_timedelta(KINDS, "D"))[SHUFFLE].strftime(spelling)
     with pytest.raises(InputError, match="Write dates as"):
         read(save("a.csv", id=IDS, month=months, y=PRICE, pred=GUESS), time="month")
 
@@ -74,6 +75,11 @@ def test_tabs_with_plain_quotes_and_with_quoted_lines():
     pd.DataFrame({"id": IDS, "sentence": 'two\n"lines"', "label": YES}).to_csv("quoted.tsv", sep="\t", index=False)
     for labels in "plain.tsv", "quoted.tsv":
         close(read({"a": CHANCE}, labels).labels, YES)
+
+
+def test_millions_prove_their_mark():
+    Path("a.csv").write_text("id;pred;y\n" + "".join(f"r{n};1.23{n}.567;1.23{n}.500\n" for n in range(9)))
+    assert read("a.csv", task="regression").scores[4, 0] == 1_234_567
 
 
 def test_points_between_thousands_are_stated_proved_or_asked():

@@ -20,7 +20,7 @@ def are_dates(cells: Array) -> bool:
 
 
 def as_dates(cells: Texts) -> list[Array]:
-    """Return the ways to read a column as dates: none, one, or two if the day and the month could change places."""
+    """Return the ways to read a column as dates: none, one, or more if their parts could change places."""
     if not are_dates(cells):
         return []
     codes, distinct = pd.factorize(cells)
@@ -45,4 +45,6 @@ def formats_of(date: str) -> list[str]:
     if re.match(r"\d{4}|\d\d?\.", date):  # whoever writes full stops puts the day first, unless the year is
         days_first = ["." in date[:3]]
     formats = dict.fromkeys(guess_datetime_format(example, dayfirst) or "" for dayfirst in days_first)
+    if re.fullmatch(r"\d\d-\d\d-\d\d", date):  # which may also be 2024-01-31 without its century
+        formats["%Y-%m-%d"] = None
     return [spelling.replace("%Y", "%y", is_short) for spelling in formats if "%Y" in spelling]

@@ -55,7 +55,7 @@ def open_scores(scores: Any, options: Options, names: Sequence[str] | None = Non
             scores = scores.set_axis(with_count(names, scores.shape[1]), axis=1)
         return [from_python("scores", scores, options)._replace(columns_are="members")]
     if not isinstance(scores, Mapping):
-        axis = int(not has_members_first(scores, names, axis))
+        axis = int(not has_members_first(scores, names, axis)) if options.member_axis is None else options.member_axis
         if axis:
             scores = as_array(scores)
             if scores.ndim not in (2, 3):

@@ -132,7 +132,7 @@ class Sheet:
     def mark_in(self, cells: pd.Series, column: int) -> str:
         """Return a column's decimal mark. Neither 1,234 nor, in a sheet with semicolons, 1.234 proves one."""
         text = "\n".join(cells)
-        if "," not in text and (self.separator == "," or decimal_mark(text) or "." not in text):
+        if "," not in text and (self.separator == "," or decimal_mark(text) == "." or "." not in text):
             return "."  # one file of a set may be plain, though the others have decimal commas
         mark = self.decimal or decimal_mark(text)
         if mark is None:

@@ -58,7 +58,7 @@ def tables_in(block: Block, evidence: Evidence) -> Iterator[Source]:
 def stacking_axis(block: Block, shape: tuple[int, ...], evidence: Evidence) -> int | None:
     """Return the axis along which an array holds several members. The labels show which has the examples."""
     fitting = [1 - axis for axis, length in enumerate(shape[:2]) if length == len(evidence.target.rows)]
-    if len(shape) < 3:
+    if len(shape) < 3 and (len(fitting) < 2 or evidence.options.member_axis is None):
         return 0 if fitting == [0] else None
     if evidence.options.member_axis is not None:
         return evidence.options.member_axis

@@ -37,6 +37,8 @@ def columns_of(member: MemberLayout, sheet: Sheet, columns: list[int] | None, la
     titles = dict(zip(sheet.titles.values(), sheet.titles, strict=True))
     if member.titles and titles.keys() >= set(member.titles):
         as_fitted = [titles[title] for title in member.titles]
+        if len(sheet.titled(set(member.titles).__contains__)) > len(as_fitted):
+            raise InputError(f"{sheet.origin} has a column of {member.name} twice. Remove one.")
         if columns is None and len(titles) > len(as_fitted) + sheet.levels:
             refuse_new_class(member, sheet, as_fitted, layout)
         return [as_fitted]

@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from ensemblelab.core.arrays import Array
+from ensemblelab.core.errors import Question, listed
 from ensemblelab.tool.readers.files.blocks import Block
 from ensemblelab.tool.readers.files.sheet import Sheet, from_array
 from ensemblelab.tool.readers.names import CONFIDENCE, LABEL_NAMES, lists_classes, plain
@@ -17,6 +18,7 @@ from ensemblelab.tool.readers.read.members import Claims
 from ensemblelab.tool.readers.tables.rows import rows_by_title
 from ensemblelab.tool.readers.tables.source import Source, array_source
 from ensemblelab.tool.readers.tables.target import Target
+from ensemblelab.tool.scores.classes import Classes
 from ensemblelab.tool.scores.layout import Layout, MemberLayout, TableLayout
 from ensemblelab.tool.scores.rows import Rows
 
@@ -53,7 +55,19 @@ def sources_of(claims: Claims, layout: Layout, options: Options, target: Target 
                     source = replace(source, values=source.values[:, np.argsort(columns)], columns=[])
                 folds += folds_in_table(source, member, layout, options)
         sources.append(replace(mean_of_folds(folds, member, layout, options), name=member.name))
+        require_known_order(sources[-1], member, layout.classes)
     return sources
+
+
+def require_known_order(source: Source, member: MemberLayout, classes: Classes) -> None:
+    """Ask about columns that have lost their titles, if those of the fit were not in the order of the classes."""
+    if source.columns or member.order or member.kind == "top-k" or not 1 < source.width == len(member.titles):
+        return
+    positions, _ = classes.columns_of(member.name, member.titles, source.width)
+    if positions != sorted(positions):
+        orders = np.take(classes.names, np.argsort(positions)).tolist(), classes.names
+        choices = {f"they are {listed(order)}": {"order": {member.name: order}} for order in orders}
+        raise Question(f"{source.origin} does not name its columns, and their order is ambiguous.", choices)
 
 
 def table_of(block: Block, rows: Rows, side: Sheet | None, layout: Layout) -> Source:

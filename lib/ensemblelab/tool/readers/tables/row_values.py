@@ -87,9 +87,7 @@ def cells_for(key: str, sheet: Sheet, column: int) -> Array:
 
 def possible_times(cells: Texts) -> list[Array]:
     """Return the readings of a column as dates that put the rows into different orders."""
-    readings = as_dates(cells)
-    if len(readings) == 2 and np.array_equal(readings[0].argsort(kind="stable"), readings[1].argsort(kind="stable")):
-        return readings[:1]
+    readings = list({dates.argsort(kind="stable").tobytes(): dates for dates in reversed(as_dates(cells))}.values())
     return [dates for dates in readings if (dates[1:] >= dates[:-1]).all()] or readings  # a sorted file shows which
 
 
