@@ -138,10 +138,8 @@ class Ensemble:
         return cls.of_request(prepare(**locals()), method)
 
     @classmethod
-    def of_request(cls, request: Request, method: Any, *old: Any, progress: bool = False) -> "Ensemble":
+    def of_request(cls, request: Request, method: Any) -> "Ensemble":
         """Fit a method or the recommendation to scores that have been read, unless a guard has a question."""
-        if old:
-            request = replace(request, methods=old[0], seed=old[2], progress=progress)
         if request.question:
             raise InputError(request.question)
         warn_of(request.warnings, stacklevel=4)

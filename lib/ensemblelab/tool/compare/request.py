@@ -99,7 +99,7 @@ def is_per_row(folds: Any) -> bool:
 
 def with_arguments(options: Options, *, kind: Any = None, folds: Any = None, **arguments: Any) -> Options:
     """Add to the options whatever was given as an argument."""
-    arguments.setdefault("weights", arguments.get("sample_weight"))
+    arguments["weights"] = arguments.get("sample_weight")
     arguments["kinds"] = {ALL: kind} if isinstance(kind, str) else kind
     if folds is not None:
         options = replace(options, fold_column=False, folds=None)
@@ -124,7 +124,7 @@ def read_test(layout: Layout, scores: Any, labels: Any, options: Options, groups
     columns = {key: name for key, name in options.per_row.items() if isinstance(name, str) and not Path(name).is_file()}
     options = replace(options, groups=columns.get("groups"), weights=columns.get("weights"), time=columns.get("time"))
     options = replace(options, kinds={}, order={}, member_axis=None)  # the layout holds them now
-    return with_scaled_weights(read(scores, layout, with_arguments(options, groups=groups, weights=weights), labels))
+    return with_scaled_weights(read(scores, layout, with_arguments(options, groups=groups, sample_weight=weights), labels))
 
 
 def with_scaled_weights(problem: Problem) -> Problem:

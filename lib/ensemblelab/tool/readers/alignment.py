@@ -1,1 +1,0 @@
-from ensemblelab.tool.scores.kinds import FILLS as FILLS

@@ -1,1 +1,0 @@
-from ensemblelab.tool.readers.files.opening import expand as expand
