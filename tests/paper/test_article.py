@@ -83,7 +83,7 @@ def tables(tmp_path):
 
 
 def test_a_number_that_no_longer_matches_its_table_stops_the_article(call, tables):  # noqa: F811
-    with pytest.raises(AssertionError, match="an average of the best ones"):
+    with pytest.raises(AssertionError, match=r"this run gives \[3\.0\]"):
         call("00", tables=str(tables))
 
 

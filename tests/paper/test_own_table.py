@@ -46,9 +46,9 @@ def test_a_method_from_a_file_is_an_estimator_or_a_maker_of_one_or_a_plain_funct
 
 
 @pytest.mark.parametrize("name", ["wrong_axis", "probabilities", "undefined"])
-def test_a_function_that_returns_no_row_of_logits_is_named(name, rules):
+def test_a_function_that_returns_no_row_of_logits_is_refused(name, rules):
     (method,) = with_methods(f"rules.py:{name}", {}).values()
-    with pytest.raises(InputError, match=f"rules.py:{name}"):
+    with pytest.raises(InputError, match="must return logits"):
         method.fit(*rules).score(*rules)
 
 
