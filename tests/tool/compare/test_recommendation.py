@@ -63,7 +63,7 @@ def test_a_vote_is_never_recommended_even_where_it_wins():
     wild = np.where(random.random((600, 5)) < 0.15, -30, 1) * (2 * labels[:, None] - 1.0)  # when wrong, very sure
     result = el.compare(wild, labels, kind="logits", methods=["vote", "average-logits"])
     assert result.methods[0].name == "vote" != result.recommendation.name
-    assert "vote leads it by" in result.advice
+    assert f"vote leads {result.recommended.title} by" in result.advice
 
 
 def test_a_metric_of_ones_own_brings_in_a_search():

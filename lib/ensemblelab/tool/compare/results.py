@@ -183,7 +183,7 @@ class Comparison:
         top = self.rows.best_out_of_fold([self.recommended, *self.rows.leading(everything)])
         if self.sign_of(top.lead) > 0:
             caution = "The best of many scores is partly luck, but if that lead matters to you, consider it."
-            return f"{top.name} leads it by {written(top.lead)} out of fold. {caution}"
+            return f"{top.name} leads {self.recommended.title} by {written(top.lead)} out of fold. {caution}"
         if top is self.recommended:
             return ""
         return f"{top.name} scores best out of fold, but its lead of {written(top.lead)} is within noise."
