@@ -170,6 +170,14 @@ def test_a_library_outlives_an_edit_of_its_network_or_names_it(photos):
     pd.testing.assert_frame_equal(predictions(), before)
 
 
+def test_a_network_that_is_random_by_design_is_not_taken_for_an_edited_one(photos):
+    noisy = "class Noisy(nn.Module):\n    def forward(self, x):\n        return nn.functional.dropout(x)"
+    Path("own.py").write_text(NETWORK.replace("nn.{}", "Noisy") + "\n" + noisy)
+    Path("r.toml").write_text('[[run]]\nname = "own"\nnetwork = "own.py:make"\nepochs = 3\nwarmup = 0')
+    photos(TRAIN)
+    assert len(predictions()) == 50
+
+
 def test_a_machine_without_pydantic_ends_with_the_next_step(trained, monkeypatch):
     def missing(_):
         raise ModuleNotFoundError("No module named 'pydantic'")
