@@ -43,12 +43,14 @@ def test_under_gaussian_noise_it_is_the_exact_posterior_mean():
     targets = slopes @ [0.6, 0.1, 0.4] + random.normal(size=40)
     evidence, means = [], []
     for width in shrinkage.WIDTHS:  # in the space of the 40 targets, where the product works in that of the 3 weights
-        prior = 0.2**2 * np.outer(shares, shares) + width**2 / 3 * (np.diag(shares) - np.outer(shares, shares))
+        prior = shrinkage.TOTAL**2 * np.outer(shares, shares) + width**2 / 3 * (
+            np.diag(shares) - np.outer(shares, shares)
+        )
         covariance = slopes @ prior @ slopes.T + np.eye(40)
         evidence.append(multivariate_normal(slopes @ shares, covariance).logpdf(targets))
         means.append(shares + prior @ slopes.T @ np.linalg.solve(covariance, targets - slopes @ shares))
     loss = ErrorLoss(-targets, slopes, np.full(40, 1 / 40), 2)
-    centre, precisions = shrinkage.prior(shares, np.zeros(0), is_pooled=False, are_unlike=False)
+    centre, precisions = shrinkage.prior(shares, np.zeros(0), is_pooled=False, has_zeros=False)
     np.testing.assert_allclose(posterior_mean(loss, 40, centre, precisions)[0], softmax(evidence) @ means)
 
 
@@ -279,3 +281,11 @@ def test_a_large_fit_from_a_sample_is_as_good_as_from_every_row(rate, monkeypatc
         p = el.ShrunkSuperLearner().fit(logits, labels).predict_proba(logits)
         losses.append(-np.log(p[np.arange(30_000), labels]).mean())
     assert losses[1] == pytest.approx(losses[0], rel=0.01)
+
+
+@both_kinds
+def test_zeros_are_told_from_sure_networks(classes):
+    logits, _ = equal_members(0, 200, 3, classes)
+    assert not any(shrinkage.gives_zeros(scale * logits) for scale in (1, 5, 100))
+    logits[:, 1] = el.to_logits(softmax(2 * logits[:, 1], 1).round(1))
+    assert shrinkage.gives_zeros(logits + 7)

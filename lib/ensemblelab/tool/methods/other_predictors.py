@@ -12,7 +12,7 @@ from ensemblelab.core.predictors import Form, Mixture, weighted_sum
 from ensemblelab.tool.scores.odds import log_odds, two_classes
 
 TINY = 1e-300  # stands in for a probability of 0 inside a logarithm
-LEAST = 1e-13  # is added to a member's probabilities, so that a wild logit has a bounded say
+LEAST = 1e-13  # a member's smaller probability counts as this, so that a wild logit has a bounded say
 TIE = 1e-6  # a module's log-odds that are this close, relative to their size, differ only by float32's rounding
 
 
@@ -64,7 +64,7 @@ class Pools:
 
     def __call__(self, logits: Floats) -> Floats:
         xp = namespace(logits)
-        probabilities = softmax(logits * self.scales[:, None]) + LEAST
+        probabilities = softmax(logits * self.scales[:, None]).clip(min=LEAST)  # ONNX would drop a "+ LEAST"
         logs = xp.log(probabilities)
         mixing = xp.log(weighted_sum(self.shares, probabilities)) - weighted_sum(self.shares, logs)
         return xp.concat([logs, probabilities, mixing[:, None]], axis=1)
@@ -148,10 +148,11 @@ class Tamed:
 
     def median(self, predictions: Floats) -> Floats:
         """Gives the weighted median of each row, as (n, 1)."""
-        xp = namespace(predictions)
         order = predictions.argsort(1)
-        middle = (self.votes[order].cumsum(1) < 0.5).sum(1)[:, None]
-        return xp.take_along_axis(predictions, xp.take_along_axis(order, middle, axis=1), axis=1)
+        middle = (self.votes[order].cumsum(1) < 0.5).sum(1)
+        # `take_along_axis` would fix the number of rows in an exported graph.
+        rows = namespace(predictions).arange(predictions.shape[0], device=predictions.device)
+        return predictions[rows, order[rows, middle]][:, None]
 
     def __call__(self, predictions: Floats) -> Floats:
         median = self.median(predictions)

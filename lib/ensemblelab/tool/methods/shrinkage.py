@@ -1,7 +1,7 @@
 """The shrunk Super Learner for classes, which leaves an average only as far as the labels bear out.
 
-Read `shrunk_fit` first. The constants were chosen on the `short` library and on the predictions of trees, linear
-models, networks and people for 15 other tasks. docs/methods.md says what each ingredient gains.
+Read `shrunk_fit` first. The constants were chosen on the `short` and `studies` libraries, and on the
+predictions of trees, linear models, networks and people for 15 other tasks.
 """
 
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ensemblelab.core.arrays import Floats, Integers, part_of, shares_of, softmax, subsample
 from ensemblelab.core.combiners import Combiner, one_blas_thread
-from ensemblelab.core.member_scores import MemberScores, precision_for
+from ensemblelab.core.member_scores import MemberScores, log_normalisers, precision_for
 from ensemblelab.core.newton import Objective, Point, draw_rows, logit_loss
 from ensemblelab.core.predictors import Form, weighted_sum
 from ensemblelab.core.validation import counted_rows
@@ -25,18 +25,17 @@ from ensemblelab.tool.methods.wrappers import group_codes
 # How far a weight may stray from its share, as a standard deviation in units of 1 / members. The first width is all
 # but the average itself, and the last is all but free.
 WIDTHS = np.array([0.1, 1, 1, 3, 10, 40])
-# For members of one kind, such as networks, the logits alone are hard to beat. The first two priors then hold the
-# other inputs near 0, by this factor on their standard deviations.
-FREEDOM_IF_ALIKE = np.array([0.1, 0.1, 1, 1, 1, 1])
+# Where no member gives probabilities of 0, as among networks, the logits alone are hard to beat. The first two priors
+# then hold the other inputs near 0, by this factor on their standard deviations.
+FREEDOM_WITHOUT_ZEROS = np.array([0.1, 0.1, 1, 1, 1, 1])
 # The prior's other standard deviations.
-TOTAL = 0.2  # of the sum of the weights, which acts as 1 / temperature
+TOTAL = 0.35  # of the sum of the weights, which acts as 1 / temperature
 INTERCEPT = 0.05  # times the width
 PROBABILITIES = 2.2  # of the weight of the probabilities of a member that has the whole share
 MIXTURE = 0.6  # of the weight of the mixture
-UNLIKE = 1.2  # Members are of unlike kinds if they need scales that differ by this factor.
 LIKE_SCALE = 1.5  # Better networks have somewhat larger logits, which is worth keeping. Beyond this factor it is not.
 LEAN = 4  # a member's share falls as this power of its Brier score
-PRIOR_MISSES = 1  # added to each member's summed score, so that one or two lucky examples do not set the shares
+PRIOR_MISSES = 1.5  # added to each member's summed score, so that one or two lucky examples do not set the shares
 MILD = 2  # a factor for the logits that is nearer to 1 than this needs no repair, since the prior allows it
 REPAIR_WIDTH = 5  # the standard deviation of a repair's numbers, which keeps them finite on separable examples
 WILD = 5  # A row's logits are wild if they lie this many times as far apart as those of 9 rows in 10.
@@ -53,12 +52,20 @@ def spreads_of(logits: Floats) -> tuple[Floats, Floats]:
     return spreads, np.divide(limit, spreads, out=np.ones_like(spreads), where=(spreads > limit) & (limit > 0))
 
 
-def common_scale(logits: MemberScores) -> Floats:
+def common_scale(logits: Floats) -> Floats:
     """Gives each member the factor that brings the size of its logits near to the median member's."""
-    spreads = np.multiply(*spreads_of(np.asarray(logits[subsample(len(logits), 200)]))).mean(0)
+    spreads = np.multiply(*spreads_of(logits)).mean(0)
     spreads[spreads < 1e-6] = 1  # a member that says nothing has no scale
     typical = np.exp(np.median(np.log(spreads)))
     return spreads.clip(typical / LIKE_SCALE, typical * LIKE_SCALE) / spreads
+
+
+def gives_zeros(logits: Floats) -> bool:
+    """Tells whether a member gives probabilities of 0. They show as one low floor of logits that many rows reach."""
+    lowest = logits.min(2) - log_normalisers(logits)  # (n, m)
+    floors = lowest.min(0)
+    rows_at_floor = (lowest < floors + 1e-3).sum(0)
+    return bool(((floors < -10) & (rows_at_floor > 2 + len(logits) / 100)).any())
 
 
 def member_shares(logits: MemberScores, scales: Floats, labels: Integers, rows: Floats, examples: float) -> Floats:
@@ -96,10 +103,10 @@ def repair(average: Floats, labels: Integers, weights: Floats | None, examples: 
     return factor if is_gross else 1.0, is_biased * fitted[1:]
 
 
-def prior(shares: Floats, intercepts: Floats, is_pooled: bool, are_unlike: bool) -> tuple[Floats, Floats]:
+def prior(shares: Floats, intercepts: Floats, is_pooled: bool, has_zeros: bool) -> tuple[Floats, Floats]:
     """Gives the prior's centre, and its precision at each width, for weights in the order of the inputs."""
     members = len(shares)
-    freedom = np.ones(len(WIDTHS)) if are_unlike else FREEDOM_IF_ALIKE
+    freedom = np.ones(len(WIDTHS)) if has_zeros else FREEDOM_WITHOUT_ZEROS
     of_pools = [*(PROBABILITIES * np.sqrt(shares)), MIXTURE] if is_pooled else []
     # A repair's intercepts suit the average, and must be free to follow the weights as they leave it.
     of_intercepts = np.add.outer(INTERCEPT * WIDTHS, TOTAL * np.abs(intercepts))
@@ -159,12 +166,13 @@ def shrunk_fit(
         examples = effective_examples(np.expm1(logits.true_log_probabilities(labels)) ** 2, weights, groups)
     sample, truth, counts = sample_of(logits, labels, weights)
 
-    scales = common_scale(logits)
+    few = np.asarray(logits[subsample(len(logits), 200)])
+    scales = common_scale(few)
     shares = member_shares(sample, scales, truth, shares_of(counts, len(truth)), examples)
     # Members that are all far too sure, too timid or biased get a repair that the prior would not allow.
     factor, intercepts = repair(sample.map(partial(weighted_sum, shares * scales)), truth, counts, examples)
-    is_pooled, are_unlike = logits.shape[2] <= MOST_POOLED, scales.max() > UNLIKE * scales.min()
     scales *= factor
+    is_pooled = logits.shape[2] <= MOST_POOLED
 
     def inputs(block: Floats) -> Floats:
         if is_pooled:
@@ -172,7 +180,7 @@ def shrunk_fit(
         return block * scales[:, None].astype(precision_for(logits))
 
     loss = logit_loss(MemberScores(sample.map(inputs)), truth, counts, precision_for(logits))
-    centre, precisions = prior(shares, intercepts, is_pooled, are_unlike)
+    centre, precisions = prior(shares, intercepts, is_pooled, is_pooled and gives_zeros(few))
     fitted, likeliest = posterior_mean(loss, examples, centre, precisions)
     if sample is not logits:  # Steps on all the rows, and mostly just one, take away the luck of the sample.
         whole = LargeLoss(logits, inputs, labels, shares_of(weights, len(labels)), loss)
