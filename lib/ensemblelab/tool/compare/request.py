@@ -124,7 +124,9 @@ def read_test(layout: Layout, scores: Any, labels: Any, options: Options, groups
     columns = {key: name for key, name in options.per_row.items() if isinstance(name, str) and not Path(name).is_file()}
     options = replace(options, groups=columns.get("groups"), weights=columns.get("weights"), time=columns.get("time"))
     options = replace(options, kinds={}, order={}, member_axis=None)  # the layout holds them now
-    return with_scaled_weights(read(scores, layout, with_arguments(options, groups=groups, sample_weight=weights), labels))
+    return with_scaled_weights(
+        read(scores, layout, with_arguments(options, groups=groups, sample_weight=weights), labels)
+    )
 
 
 def with_scaled_weights(problem: Problem) -> Problem:

@@ -1,4 +1,4 @@
-"""Patterns in columns of numbers: whole ones, the same grouping twice, alike within groups, and runs that sum to 1."""
+"""Patterns in columns of numbers, such as whole ones, the same grouping twice, and runs that sum to 1."""
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,12 @@ def vary_between(errors: Floats, units: Integers) -> Array:
     squares = (table - table.groupby(units).transform("mean")) ** 2
     within_units = squares.sum() / (len(units) - units.max() - 1)
     return np.asarray(within_units < 0.5 * table.var())
+
+
+def scatter(values: Array) -> Array:
+    """Return how far scores differ along each of the first two axes. Along one of length 1, that is unknown."""
+    sample = np.nan_to_num(values[:200, :200].astype(float), posinf=0, neginf=0)
+    return np.where(np.array(values.shape[:2]) > 1, [sample.std(0).mean(), sample.std(1).mean()], np.nan)
 
 
 def find_distributions(values: Floats) -> list[slice]:

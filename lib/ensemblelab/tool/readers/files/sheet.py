@@ -52,11 +52,12 @@ class Sheet:
             columns[plain(title)].append(column)
         return columns
 
-    def named(self, *names: str) -> list[int]:
+    def named(self, *names: str | None) -> list[int]:
         """Return the columns that have these names, in the names' order, whatever their case and punctuation."""
-        columns = []
-        for name in filter(self.by_name.__contains__, map(plain, names)):
-            columns += self.by_name[name]
+        columns: list[int] = []
+        for name in names:
+            if name is not None:
+                columns += self.by_name.get(plain(name), ())
         return columns
 
     def named_without_fractions(self, *names: str) -> list[int]:

@@ -13,7 +13,7 @@ from ensemblelab.tool.readers.tables.fold_files import with_folds_concatenated
 from ensemblelab.tool.readers.tables.target import (
     FLAGS,
     Target,
-    labelled_file,
+    labelled_sheet,
     stated_labels,
     titled_labels,
     which_labels,
@@ -25,8 +25,7 @@ def find_labels(files: list[Saved], labels: Any, scores: Any, options: Options) 
     """Return the files of scores, and the labels. `labels` is None if they stand beside the scores."""
     if labels is None:
         files = with_folds_concatenated(files, options, None, labels_inside=True)
-        holder = labelled_file(files, options.label_columns or LABEL_NAMES)
-        return files, find_target(as_sheet(holder.content, holder.origin, options), options, None)
+        return files, find_target(labelled_sheet(files, options.label_columns or LABEL_NAMES, options), options, None)
     for file in files:  # a folder or a wildcard may have brought the labels' file too
         if file.is_at(labels) and has_scores(file, files, scores):
             return files, find_target(as_sheet(file.content, file.origin, options), options, None)

@@ -8,7 +8,7 @@ import numpy as np
 from ensemblelab.core.arrays import Array, Floats, subsample
 from ensemblelab.core.errors import Question, check_option
 from ensemblelab.core.probabilities import ROUNDING, are_probabilities, probability_rows
-from ensemblelab.tool.readers.patterns import is_whole
+from ensemblelab.tool.readers.patterns import is_whole, scatter
 from ensemblelab.tool.readers.tables.logits import numbers_of, read_member
 from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.scores.kinds import KINDS, LINEAR, hit_rate_of, limits_of, which_kind
@@ -27,11 +27,10 @@ def as_saved(source: Source) -> MemberLayout:
     member = MemberLayout(source.name, "", titles=tuple(source.columns), axis=source.block.axis)
     if source.sheet:
         member = replace(member, decimal=source.sheet.decimal)
-    if source.values.dtype == object:
+    if source.values.dtype == object or len(source.rows) == 1:
         return member
-    sample = np.nan_to_num(source.values[subsample(len(source.rows), 200)].astype(float), posinf=0, neginf=0)
     is_flat = source.width == 1 and np.ndim(source.block.content) == 1  # type: ignore[arg-type]
-    return replace(member, flat=is_flat, spread=float(sample.std(0).mean()))
+    return replace(member, flat=is_flat, spread=float(scatter(source.values[subsample(len(source.rows), 200)])[0]))
 
 
 def measured(source: Source, member: MemberLayout, layout: Layout, labels: Array) -> MemberLayout:

@@ -8,11 +8,11 @@ import pandas as pd
 
 from ensemblelab.tool.readers.files.dates import are_dates
 from ensemblelab.tool.readers.files.sheet import Sheet
-from ensemblelab.tool.readers.names import FOLD_NAMES, ID_NAMES, INDEX_NAMES, is_id_like, is_label_or_score, plain
-from ensemblelab.tool.readers.options import Options, texts
+from ensemblelab.tool.readers.names import ID_NAMES, INDEX_NAMES, is_id_like, is_label_or_score, plain
+from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.tables.alignment import leading_rows
 from ensemblelab.tool.readers.tables.joins import is_same
-from ensemblelab.tool.readers.tables.rows import index_columns, key_columns, rows_with_ids
+from ensemblelab.tool.readers.tables.rows import free_columns, index_columns, key_columns, rows_with_ids
 from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.readers.tables.target import Target
 from ensemblelab.tool.scores.layout import TableLayout
@@ -28,27 +28,28 @@ def find_rows(
     A column's role as the time or the group plays no part in this.
     """
     known = options.added_to()
-    aside = {*sheet.named(*known.ignore, *known.beside), *sheet.named_without_fractions(*FOLD_NAMES)}
-    stated = sheet.named(*texts(known.id_column))
+    aside = [*reserved, *sheet.named(*known.ignore, *known.beside)]
 
     # Some titles claim to name the row (id, filename). Others name a row or a group of rows (image_id, patient_id).
-    claimed = sheet.named(*texts(expected or None)) + sheet.named_without_fractions(*ID_NAMES)
-    titled = [c for c in claimed + sheet.titled(is_id_like) if c not in aside and c not in reserved]
-    rest = sorted(sheet.columns.keys() - {*aside, *stated, *titled, *index_columns(sheet)})
-
-    # Without a telling title, ids are a first column of distinct values, or a column that counts the rows.
-    untitled = [c for c in rest if len(rest) > 1 and c not in reserved and is_counter(sheet, c)]
-    is_first_open = not (stated or titled) and len(rest) > 1 and rest[0] not in reserved
-    if is_first_open and is_distinct(sheet, rest[0]) and not may_be_scores(rest[0]):
-        untitled.insert(0, rest[0])
-
-    candidates = list(stated)  # the best first
+    claimed = sheet.named(expected or None) + sheet.named_without_fractions(*ID_NAMES)
+    titled = [c for c in claimed + sheet.titled(is_id_like) if c not in aside]
+    ids = sheet.named(known.id_column)  # the best first
     for column in sorted(titled, key=sheet.count, reverse=True):
         count = sheet.count(column)
         if 2 * count > len(sheet.lines) or (column in claimed and count > 1):  # the latter's repeats are pointed out
-            candidates.append(column)
-    rows = rows_with_ids(sheet, next(iter(candidates + untitled), None), key_columns(sheet, known, reserved), known)
-    return rows, sorted(set(rest) - {*untitled, *sheet.named(*known.keys), *range(sheet.levels)})
+            ids.append(column)
+
+    # Without a telling title, ids are a first column of distinct values, or a column that counts the rows.
+    rest = set(free_columns(sheet, known)).difference(titled)
+    others = sorted({*rest, *sheet.named(*known.keys), *range(sheet.levels)}.difference(index_columns(sheet)))
+    for column in others:
+        if column in reserved or len(others) == 1:
+            continue
+        is_first = column == others[0] and not (ids or titled)
+        if is_counter(sheet, column) or (is_first and is_distinct(sheet, column) and not may_be_scores(column)):
+            ids.append(column)
+            rest.discard(column)
+    return rows_with_ids(sheet, next(iter(ids), None), key_columns(sheet, known, reserved), known), sorted(rest)
 
 
 def is_distinct(sheet: Sheet, column: int) -> bool:

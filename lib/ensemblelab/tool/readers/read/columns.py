@@ -9,27 +9,16 @@ from ensemblelab.tool.readers.files.sheet import Sheet, which_column
 from ensemblelab.tool.readers.names import (
     CONFIDENCE,
     FOLD_IN_NAME,
-    FOLD_NAMES,
-    ID_NAMES,
     LABEL_NAMES,
     PREDICTION_NAMES,
     SIDE_NAMES,
-    is_id_like,
     lists_classes,
     mentions_score,
     plain,
 )
-from ensemblelab.tool.readers.options import texts
-from ensemblelab.tool.readers.tables.rows import index_columns
+from ensemblelab.tool.readers.tables.rows import free_columns
 from ensemblelab.tool.scores.classes import affixes, folded, has_named_columns, without_class
-from ensemblelab.tool.scores.layout import Layout, MemberLayout, TableLayout
-
-
-def free_columns(sheet: Sheet, known: TableLayout) -> list[int]:
-    """Return the columns that neither the fit nor their titles show to describe the rows."""
-    aside = sheet.named(*texts(known.id_column), *known.keys, *known.beside, *known.ignore)
-    aside += sheet.named_without_fractions(*ID_NAMES, *FOLD_NAMES) + sheet.titled(is_id_like) + index_columns(sheet)
-    return sorted(sheet.columns.keys() - {*aside, *range(sheet.levels)})
+from ensemblelab.tool.scores.layout import Layout, MemberLayout
 
 
 def columns_of(member: MemberLayout, sheet: Sheet, columns: list[int] | None, layout: Layout) -> list[list[int]]:

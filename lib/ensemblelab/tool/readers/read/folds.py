@@ -11,7 +11,7 @@ from ensemblelab.core.probabilities import probability_rows
 from ensemblelab.tool.readers.files.blocks import which_axis
 from ensemblelab.tool.readers.names import without_fold
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.readers.patterns import FEWEST_ROWS, find_distributions
+from ensemblelab.tool.readers.patterns import FEWEST_ROWS, find_distributions, scatter
 from ensemblelab.tool.readers.tables.alignment import aligned_among_themselves
 from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.scores.kinds import as_probabilities
@@ -75,12 +75,6 @@ def are_classes(pair: Array, kind: str) -> bool:
     if kind == "logits":
         return np.allclose(pair.sum(1), 0, atol=1e-3) or not pair[:, 0].any()
     return bool(probability_rows(as_probabilities(pair, kind)).all())
-
-
-def scatter(values: Array) -> Array:
-    """Return how far scores differ along each of the first two axes. Along one of length 1, that is unknown."""
-    sample = np.nan_to_num(values[:200, :200].astype(float), posinf=0, neginf=0)
-    return np.where(np.array(values.shape[:2]) > 1, [sample.std(0).mean(), sample.std(1).mean()], np.nan)
 
 
 def agree(values: Array, member: MemberLayout) -> Array:

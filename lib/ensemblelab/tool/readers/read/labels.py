@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from ensemblelab.tool.readers.files.opening import Saved, as_sheet, open_labels
+from ensemblelab.tool.readers.files.opening import Saved, open_labels
 from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import LABEL_NAMES
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.readers.read.columns import free_columns
 from ensemblelab.tool.readers.tables.fold_files import with_folds_concatenated
-from ensemblelab.tool.readers.tables.rows import rows_by_title
-from ensemblelab.tool.readers.tables.target import Target, labelled_file, titled_labels, which_labels
+from ensemblelab.tool.readers.tables.rows import free_columns, rows_by_title
+from ensemblelab.tool.readers.tables.target import Target, labelled_sheet, titled_labels, which_labels
 from ensemblelab.tool.scores.layout import Layout
 
 
@@ -17,8 +16,7 @@ def read_labels(files: list[Saved], labels: Any, layout: Layout, options: Option
     """Return the files of scores, and the labels. `labels` is None if they stand beside the scores."""
     if labels is None:
         files = with_folds_concatenated(files, options, None, labels_inside=True)
-        holder = labelled_file(files, [*layout.tables.label_columns, *LABEL_NAMES])
-        sheet = as_sheet(holder.content, holder.origin, options)
+        sheet = labelled_sheet(files, [*layout.tables.label_columns, *LABEL_NAMES], options)
     else:
         sheet = open_labels(labels, options)
     columns = label_columns(sheet, layout, options)

@@ -13,7 +13,7 @@ from ensemblelab.tool.readers.files.blocks import Block
 from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import find_name, shared_name, without_fold, without_split
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.readers.read.columns import free_columns
+from ensemblelab.tool.readers.tables.rows import free_columns
 from ensemblelab.tool.scores.classes import folded, without_class
 from ensemblelab.tool.scores.layout import Layout
 

@@ -8,7 +8,7 @@ from typing import Any
 from ensemblelab.core.errors import listed
 from ensemblelab.tool.readers.assembly import assemble, labelled_rows, predicted_rows
 from ensemblelab.tool.readers.files.blocks import blocks_in
-from ensemblelab.tool.readers.files.opening import Saved, open_scores
+from ensemblelab.tool.readers.files.opening import open_scores
 from ensemblelab.tool.readers.names import stem
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.read.labels import read_labels
@@ -26,9 +26,13 @@ def read(scores: Any, layout: Layout, options: Options, labels: Any = False, nee
     `labels` is False if the rows have none, and None if they stand beside the scores. `needed` is a mask of the
     members that must be there, which by default are all.
     """
-    layout = with_stated(layout, options)
+    # What the user says of the new files stands before what the fit found.
+    layout = replace(layout.with_positive(options.positive), tables=options.added_to(layout.tables))
+    if not layout.task.numeric:
+        layout = replace(layout, members=options.applied_to(layout.members))
     options = with_stored(options, layout)
-    files, target = open_new(scores, layout, options), None
+    has_names = isinstance(scores, Mapping) or hasattr(scores, "columns")  # or else the members are in the fit's order
+    files, target = open_scores(scores, options, None if has_names else layout.names, layout.members[0].axis), None
     if labels is not False:
         files, target = read_labels(files, labels, layout, options)
     blocks = list(blocks_in(with_folds_concatenated(files, options, target), options, layout.names))
@@ -43,19 +47,10 @@ def read(scores: Any, layout: Layout, options: Options, labels: Any = False, nee
         sources, target = predicted_rows(*labelled_rows(sources, target, gaps, options), layout.task, options)
     else:
         sources = aligned_among_themselves(sources, options)
-    by_position = dict(zip(claims, sources, strict=True))
-    problem = assemble(layout, by_position, target, options)
+    problem = assemble(layout, dict(zip(claims, sources, strict=True)), target, options)
     if spare:
         problem.notes.append(f"Not members of this ensemble, so not used: {listed(spare)}.")
     return problem
-
-
-def with_stated(layout: Layout, options: Options) -> Layout:
-    """Let what the user says of the new files stand before what the fit found."""
-    layout = replace(layout.with_positive(options.positive), tables=options.added_to(layout.tables))
-    if layout.task.numeric:
-        return layout
-    return replace(layout, members=options.applied_to(layout.members))
 
 
 def with_stored(options: Options, layout: Layout) -> Options:
@@ -71,10 +66,3 @@ def with_stored(options: Options, layout: Layout) -> Options:
         folds=None,
         fold_column=False,
     )
-
-
-def open_new(scores: Any, layout: Layout, options: Options) -> list[Saved]:
-    """Load the scores. One array of all the members names none, so it has them in the order of the fit."""
-    if isinstance(scores, Mapping) or hasattr(scores, "columns"):
-        return open_scores(scores, options)
-    return open_scores(scores, options, layout.names, layout.members[0].axis)

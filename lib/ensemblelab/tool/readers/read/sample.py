@@ -11,10 +11,9 @@ from ensemblelab.core.arrays import Integers
 from ensemblelab.tool.readers.files.opening import load_table
 from ensemblelab.tool.readers.files.sheet import Sheet, from_frame
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.readers.read.columns import free_columns
 from ensemblelab.tool.readers.read.sources import located_rows
 from ensemblelab.tool.readers.tables.joins import BY_POSITION, match, shared_columns, which_join
-from ensemblelab.tool.readers.tables.rows import last_column
+from ensemblelab.tool.readers.tables.rows import free_columns, last_column
 from ensemblelab.tool.scores.layout import TableLayout
 from ensemblelab.tool.scores.problem import Problem
 from ensemblelab.tool.scores.rows import Rows

@@ -1,15 +1,15 @@
 """Each member's new scores, taken from the tables and arrays that go by its name."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import Question, listed
 from ensemblelab.tool.readers.files.blocks import Block
-from ensemblelab.tool.readers.files.sheet import Sheet, from_array
+from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import CONFIDENCE, LABEL_NAMES, lists_classes, plain
 from ensemblelab.tool.readers.options import Options, stated_for
 from ensemblelab.tool.readers.read.columns import columns_of
@@ -40,7 +40,10 @@ def sources_of(claims: Claims, layout: Layout, options: Options, target: Target 
         for block, among, _ in own:
             sheet = block.content
             if not isinstance(sheet, Sheet):
-                for values in folds_in_array(as_scores(block, member), block.origin, member, layout, options):
+                if sheet.dtype.kind in "USO" and member.kind != "labels":
+                    with suppress(ValueError, TypeError):  # text that is no number is pointed out with its row
+                        sheet = sheet.astype(np.float64)
+                for values in folds_in_array(sheet, block.origin, member, layout, options):
                     folds.append(array_source(block, values, layout.tables))
                 continue
             if block.origin not in tables:
@@ -102,12 +105,3 @@ def with_scores(table: Source, sheet: Sheet, columns: list[int], member: MemberL
         return replace(table, values=votes.T, confidences=values.T).once_each()
     convert = sheet.text if member.kind == "labels" and sheet.is_text(columns[0]) else sheet.numbers
     return replace(table, values=np.array(list(map(convert, columns))).T, columns=titles).once_each()
-
-
-def as_scores(block: Block, member: MemberLayout) -> Array:
-    """Return an array's scores. Those that came as text are numbers, unless they are votes."""
-    values = np.asarray(block.content)
-    if values.dtype.kind not in "USO" or member.kind == "labels":
-        return values
-    sheet = from_array(values, block.origin)
-    return np.array(list(map(sheet.numbers, sheet.columns))).T.reshape(values.shape)

@@ -9,7 +9,6 @@ from ensemblelab.core.errors import InputError
 from ensemblelab.tool.readers.files.dates import are_dates
 from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import FOLD_NAMES, ID_NAMES, INDEX_NAMES, is_id_like, is_label_or_score, plain
-from ensemblelab.tool.readers.options import texts
 from ensemblelab.tool.scores.layout import TableLayout
 from ensemblelab.tool.scores.rows import Rows
 
@@ -21,7 +20,7 @@ def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int], lik
     keys, fitted = key_columns(sheet, known, scores), sheet.named(*known.keys)
     seen = fitted + sheet.named(*known.beside)
     unseen = [c for c in keys if c not in seen and sheet.columns[c].dtype.kind != "f"]
-    ids = sheet.named(*texts(known.id_column)) + [c for c in sheet.named(*ID_NAMES) if c in keys and c not in seen]
+    ids = sheet.named(known.id_column) + [c for c in sheet.named(*ID_NAMES) if c in keys and c not in seen]
     if not sheet.titles and not sheet.is_fractional(0):
         ids = [0]
     for column in ids:
@@ -42,8 +41,15 @@ def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int], lik
 def last_column(sheet: Sheet, known: TableLayout) -> list[int]:
     """Return the column in which a table has its values, unless its title says that it identifies the rows."""
     last = max(sheet.columns)
-    is_identifying = last in sheet.named(*texts(known.id_column), *known.keys, *ID_NAMES) + sheet.titled(is_id_like)
+    is_identifying = last in sheet.named(known.id_column, *known.keys, *ID_NAMES) + sheet.titled(is_id_like)
     return [] if is_identifying else [last]
+
+
+def free_columns(sheet: Sheet, known: TableLayout) -> list[int]:
+    """Return the columns that neither the layout nor their titles show to describe the rows."""
+    aside = sheet.named(known.id_column, *known.keys, *known.beside, *known.ignore)
+    aside += sheet.named_without_fractions(*ID_NAMES, *FOLD_NAMES) + sheet.titled(is_id_like) + index_columns(sheet)
+    return sorted(sheet.columns.keys() - {*aside, *range(sheet.levels)})
 
 
 def key_columns(sheet: Sheet, known: TableLayout, scores: Collection[int]) -> list[int]:

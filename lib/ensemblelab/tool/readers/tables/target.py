@@ -12,7 +12,7 @@ import pandas as pd
 from ensemblelab.core.arrays import Array, Floats, Integers, part_of
 from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.files.numbers import MISSING
-from ensemblelab.tool.readers.files.opening import Saved
+from ensemblelab.tool.readers.files.opening import Saved, as_sheet
 from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import LABEL_NAMES, plain
 from ensemblelab.tool.readers.options import Options
@@ -178,11 +178,11 @@ def titled_labels(sheet: Sheet, options: Options) -> list[int]:
     return list(filterfalse(sheet.is_fractional, titled)) or titled
 
 
-def labelled_file(files: Sequence[Saved], titles: Sequence[str]) -> Saved:
-    """Return the first file of scores that has labels too, under one of these titles."""
+def labelled_sheet(files: Sequence[Saved], titles: Sequence[str], options: Options) -> Sheet:
+    """Return the first table of scores that has labels too, under one of these titles."""
     for file in files:
         if file.path and set(map(plain, titles)) & set(map(plain, file.titles)):
-            return file
+            return as_sheet(file.content, file.origin, options)
     if not files[0].path:
         raise InputError("The labels are missing.")
     raise InputError(f"{files[0].origin} has no column of labels. Pass --labels FILE, or --label-column.")
