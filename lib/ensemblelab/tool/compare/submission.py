@@ -54,7 +54,8 @@ def with_index(table: pd.DataFrame, index: pd.Index | None) -> pd.DataFrame:
     if index is None:
         return table
     # pandas cannot merge or sort on a name that is both a column's and the index's.
-    table.index = index.set_names([None if name in table.columns.tolist() else name for name in index.names])
+    names = [None if name in table.columns.tolist() else name for name in index.names]
+    table.index = index.set_names(names)
     return table
 
 

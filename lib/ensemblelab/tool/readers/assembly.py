@@ -86,7 +86,9 @@ def assemble(layout: Layout, sources: dict[int, Source], target: Target | None, 
         scores[position] = read.logits
         sources[position] = replace(source, values=np.empty((0, 0)))  # so that its memory, or its file's, is freed
         ignored = [*source.block.ignored, *source.ignored]
-        accounts.append(Provenance(member.name, source.origin, member.kind, source.joined, read.matched, ignored))
+        accounts.append(
+            Provenance(member.name, source.origin, member.kind, source.joined, read.matched, ignored, member.decimal)
+        )
 
     unique_rows = rows if rows.index.is_unique else replace(rows, ids=None)
     problem = Problem(layout, scores.swapaxes(0, 1), labels, unique_rows, accounts)

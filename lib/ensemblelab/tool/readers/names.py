@@ -156,4 +156,4 @@ def shared_name(titles: Sequence[str]) -> str:
     """Return a single column's title, or what several titles share: "rf" of rf_cat and rf_dog."""
     if len(titles) == 1:
         return titles[0]
-    return "".join(affixes(titles)).strip("_-. :")
+    return "".join(affixes(*titles)).strip("_-. :")

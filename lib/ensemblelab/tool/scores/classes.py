@@ -38,7 +38,8 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", exact(name)).casefold())
 
 
-def affixes(columns: Sequence[str]) -> tuple[str, str]:
+@lru_cache(64)
+def affixes(*columns: str) -> tuple[str, str]:
     """Return what all the titles start and end with: "prob_" of prob_cat and prob_cow, and "p" of p10 and p11."""
     start = os.path.commonprefix(columns)  # noqa: RUF071
     end = os.path.commonprefix([title[::-1] for title in columns])[::-1]  # noqa: RUF071
@@ -50,7 +51,7 @@ def affixes(columns: Sequence[str]) -> tuple[str, str]:
 
 def spellings(columns: Sequence[str]) -> list[list[str]]:
     """Return the titles as they stand, and without their shared prefix and suffix."""
-    prefix, suffix = affixes([name.casefold() for name in columns])
+    prefix, suffix = affixes(*map(str.casefold, columns))
     return [list(columns), [name[len(prefix) : len(name) - len(suffix)] for name in columns]]
 
 

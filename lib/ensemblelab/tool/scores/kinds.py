@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ensemblelab.core.arrays import MANY_CLASSES, Floats, Integers
+from ensemblelab.core.arrays import Floats, Integers
 from ensemblelab.core.errors import InputError, Question, listed
-from ensemblelab.core.probabilities import ZERO, probability_rows
+from ensemblelab.core.probabilities import ROUNDING, ZERO, probability_rows
 
 LINEAR = "linear-probabilities"  # they stray outside [0, 1] or do not sum to 1, as a linear model's do
 KINDS = "logits", "probabilities", "log-probabilities", "percentages", LINEAR, "labels"
@@ -63,8 +63,9 @@ def convert(values: Floats, kind: str, exclusive: bool, name: str, place: Place)
         return soft_log(values) if exclusive else soft_log(values) - soft_log(1 - values)
 
     p = as_probabilities(values, kind)
-    # NumPy reduces short rows many times faster if they are stored column by column.
-    valid = probability_rows(np.asfortranarray(p) if p.shape[1] < MANY_CLASSES else p, exclusive)
+    is_inside = p.min() >= 0 and p.max() <= 1  # whole-array steps are many times quicker than those on short rows
+    sums = p @ np.ones(p.shape[1], p.dtype) if exclusive else 1
+    valid = np.True_ if is_inside and np.all(np.abs(sums - 1) < ROUNDING) else probability_rows(p, exclusive)
     if not valid.all():
         at = int(valid.argmin())
         shown = listed((f"{value:g}" for value in values[at]), 6)
@@ -76,7 +77,7 @@ def convert(values: Floats, kind: str, exclusive: bool, name: str, place: Place)
         raise Question(message, choices)
 
     if exclusive:
-        return values if kind == "log-probabilities" else np.log(p.clip(0, 1))
+        return values if kind == "log-probabilities" else np.log(p if is_inside else p.clip(0, 1))
     if kind == "log-probabilities":  # without leaving the logarithms, which resolve far more than 1 − p does
         logs = values.astype(np.float64).clip(max=0)
         return logs - np.log(-np.expm1(logs))

@@ -28,6 +28,7 @@ class Provenance:
     rows: str
     classes: str
     ignored: list[str]
+    decimal: str | None = None  # the mark, if its numbers have commas
 
 
 @dataclass(frozen=True)

@@ -142,7 +142,7 @@ class Columns:
         if self.task.numeric or len(columns) < 2:
             return []
         runs = find_distributions(self.sample[:, columns]) if self.task.exclusive else []
-        if not runs and MODEL_PREFIX.search(affixes(self.titles_of(columns))[0]):
+        if not runs and MODEL_PREFIX.search(affixes(*self.titles_of(columns))[0]):
             return []  # in model_0 and model_1, the numbers are no classes
         if found := self.named_by_class(columns, bool(runs)) or [columns[run] for run in runs]:
             return found

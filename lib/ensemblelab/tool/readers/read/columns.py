@@ -47,7 +47,7 @@ def columns_of(member: MemberLayout, sheet: Sheet, columns: list[int] | None, la
 
 def refuse_new_class(member: MemberLayout, sheet: Sheet, as_fitted: list[int], layout: Layout) -> None:
     """Ask about a column that is titled like those of the classes, as p_fox is beside p_cat and p_dog."""
-    prefix, suffix = affixes(member.titles)
+    prefix, suffix = affixes(*member.titles)
     if len(as_fitted) == 1 or not layout.task.exclusive or not (prefix or suffix or member.kind == "logits"):
         return  # bare probabilities show a new class by their sums
     for column in set(free_columns(sheet, layout.tables)) - set(as_fitted):

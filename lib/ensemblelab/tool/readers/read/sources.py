@@ -49,7 +49,7 @@ def sources_of(claims: Claims, layout: Layout, options: Options, target: Target 
             if block.origin not in tables:
                 scores = [*chain(*chain(*picked[block.origin].values())), *sheet.named(*layout.names)]
                 rows = located_rows(sheet, layout.tables, scores, rows)
-                tables[block.origin] = table_of(block, rows, target and sheet.without(scores), layout)
+                tables[block.origin] = table_of(block, rows, sheet.without(scores) if target else None, layout)
             for columns in picked[block.origin][position]:
                 source = with_scores(tables[block.origin], sheet, columns, member)
                 # A stated order is about this file's columns, and the titles in a stack count through all its members.
@@ -86,7 +86,7 @@ def table_of(block: Block, rows: Rows, side: Sheet | None, layout: Layout) -> So
 def located_rows(sheet: Sheet, known: TableLayout, scores: list[int], like: Rows | None = None) -> Rows:
     """Return a table's rows with their coordinates, which are not joined on but must agree with a sample's."""
     rows = rows_by_title(sheet, known, scores, like)
-    for column in list(sheet.titles)[: sheet.levels + MOST_COORDINATES]:  # they stand before the scores
+    for column in list(sheet.titles)[sheet.levels :][:MOST_COORDINATES]:  # they stand before the scores
         if column not in scores and sheet.is_fractional(column):
             numbers = sheet.numbers_or_none(column)
             if numbers is not None:  # either file may have saved them in float32

@@ -52,11 +52,10 @@ def check_positions(tables: Sequence[Source], reference: Rows) -> None:
         if restarts and table.label is None and not is_same(table.rows.index.to_numpy(), reference.index.to_numpy()):
             message = f"The index of {table.origin} restarts, so its rows may be in another order. Save it with ids."
             raise which_join(message, table.block.name, "position")
-    leading = leading_rows(tables) if tables else reference
-    for table in tables:
-        names_its_rows = table.rows.identified or (table.rows.keys and not leading.identified)
-        if leading is not reference and names_its_rows and join(table.rows, leading).reorders:
-            message = f"{reference.origin} has no ids, and {leading.origin} and {table.origin} differ in their order."
+    named = [table.rows for table in tables if table.rows.identified] or [t.rows for t in tables if t.rows.keys]
+    for rows in named[1:]:
+        if join(rows, named[0]).reorders:
+            message = f"{reference.origin} has no ids, and {named[0].origin} and {rows.origin} differ in their order."
             raise which_join(message, "")
 
 
