@@ -178,3 +178,10 @@ def test_a_column_that_comes_twice_is_refused():
 def test_a_stated_axis_of_members_holds_for_an_array_in_python():
     ensemble = averaged(np.stack([CHANCE, OTHER]), YES, options=Options(member_axis=0))
     close(ensemble.predict(np.stack([CHANCE, OTHER])[:, :2])["p_1"], (CHANCE + OTHER)[:2] / 2)
+
+
+def test_a_list_of_as_many_arrays_as_rows_is_asked_about_after_a_fit_by_name():
+    ensemble = averaged({"a": CHANCE, "b": OTHER}, YES)
+    close(ensemble.predict([CHANCE, OTHER])["p_1"], (CHANCE + OTHER) / 2)
+    by_member, _ = offered(ensemble.predict, [CHANCE[:2], OTHER[:2]])
+    close(ensemble.predict([CHANCE[:2], OTHER[:2]], options=Options(**by_member))["p_1"], (CHANCE + OTHER)[:2] / 2)

@@ -27,11 +27,12 @@ def upgraded(layout: Layout, old: OldLayout, version: int) -> Layout:
     for member in layout.members:
         has_one_column = layout.task.numeric or len(member.order) == 1
         member = replace(member, has_one_column=has_one_column, axis=old.member_axis, decimal=old.decimal)
-        if version < 3 and member.kind == "labels" and not layout.task.exclusive:
+        if member.name.startswith("member-"):  # it came in one array in Python, which always had the examples first
+            member = replace(member, axis=1)
+        is_binary, is_voter = layout.task.exclusive and len(classes.names) == 2, member.kind == "labels"
+        if version < 3 and is_voter and not layout.task.exclusive:
             member = replace(member, hit_rate=1 - ZERO)  # a vote on a label was taken as certain
-        elif (
-            version < 3 and member.kind not in ("labels", "top-k") and layout.task.exclusive and len(classes.names) == 2
-        ):
+        elif version < 3 and is_binary and not is_voter:
             scored = classes.names[classes.known_positive != 0]  # by a single column, should the member have one
             member = replace(member, order=(scored,))
         members.append(member)

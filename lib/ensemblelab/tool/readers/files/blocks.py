@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ensemblelab.core.arrays import Array
-from ensemblelab.core.errors import InputError, Question, listed
+from ensemblelab.core.errors import InputError, listed
 from ensemblelab.tool.readers.files.formats import Arrays
 from ensemblelab.tool.readers.files.opening import Saved, side_table, with_count
 from ensemblelab.tool.readers.files.sheet import Sheet, as_text
@@ -42,11 +42,6 @@ class Block:
         for n, layer in enumerate(np.moveaxis(np.asarray(self.content), axis, 0)):
             name, alias, origin = f"{self.name}-{n}", f"{self.alias}-{n}", f"{self.origin}[{n}]"
             yield replace(self, name=name, alias=alias, origin=origin, content=layer, columns_are="classes", axis=axis)
-
-
-def which_axis(origin: str, shape: tuple[int, ...], stacked: str) -> Question:
-    choices = {f"it holds {shape[axis]} {stacked}": {"member_axis": axis} for axis in (0, 1)}
-    return Question(f"{origin} has the shape {shape}, which does not show the axis of its examples.", choices)
 
 
 def blocks_in(files: Sequence[Saved], options: Options, numbered: Collection[str] = ()) -> Iterator[Block]:

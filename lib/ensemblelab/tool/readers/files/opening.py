@@ -75,7 +75,16 @@ def has_members_first(scores: Any, names: Sequence[str] | None, fitted_axis: int
         return fitted_axis == 0 and len(scores) == len(names or ())
     if names is None:
         return len(scores) < len(scores[0])
-    return len(scores) == len(names) and (fitted_axis != 1 or len(scores[0]) != len(names))
+    if len(scores) != len(scores[0]):
+        return len(scores) == len(names)
+    if fitted_axis is None and len(scores) == len(names):
+        raise which_axis("The list", (len(scores), *scores[0].shape), "members")
+    return fitted_axis == 0
+
+
+def which_axis(origin: str, shape: tuple[int, ...], stacked: str) -> Question:
+    choices = {f"axis {axis} holds {shape[axis]} {stacked}": {"member_axis": axis} for axis in (0, 1)}
+    return Question(f"{origin} has the shape {shape}, which does not show the axis of its examples.", choices)
 
 
 def refuse_estimators(scores: Any) -> None:

@@ -7,7 +7,8 @@ from itertools import filterfalse
 
 import numpy as np
 
-from ensemblelab.tool.readers.files.blocks import Block, which_axis
+from ensemblelab.tool.readers.files.blocks import Block
+from ensemblelab.tool.readers.files.opening import which_axis
 from ensemblelab.tool.readers.files.sheet import Sheet, from_array
 from ensemblelab.tool.readers.infer.rows import find_rows
 from ensemblelab.tool.readers.names import LABEL_NAMES, is_label_or_score

@@ -8,7 +8,7 @@ import numpy as np
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.core.probabilities import probability_rows
-from ensemblelab.tool.readers.files.blocks import which_axis
+from ensemblelab.tool.readers.files.opening import which_axis
 from ensemblelab.tool.readers.names import without_fold
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.patterns import FEWEST_ROWS, find_distributions, scatter
