@@ -150,7 +150,8 @@ def test_the_index_that_goes_in_comes_out(kind, index):
     if new["best"].ndim == 1:
         forms.append(pd.DataFrame(new, index))
     for form in forms:
-        pd.testing.assert_frame_equal(ensemble.predict(form).iloc[:, 1:], expected, check_names=False, check_freq=False)
+        predicted = ensemble.predict(form).iloc[:, index.nlevels :]  # each level is a column of the id
+        pd.testing.assert_frame_equal(predicted, expected, check_names=False, check_freq=False)
 
 
 @pytest.mark.parametrize(
