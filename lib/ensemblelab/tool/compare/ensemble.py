@@ -17,11 +17,12 @@ from ensemblelab.core.member_scores import MemberScores
 from ensemblelab.tool.compare.budgets import Costs, describe_cost
 from ensemblelab.tool.compare.cross_validation import CrossValidation
 from ensemblelab.tool.compare.diagnostics import trusted_members
-from ensemblelab.tool.compare.new_scores import ScoreRange, check_new_scores, score_ranges
+from ensemblelab.tool.compare.new_scores import check_new_scores
 from ensemblelab.tool.compare.output import Output
 from ensemblelab.tool.compare.per_example import member_spread
 from ensemblelab.tool.compare.recommendation import Contest
 from ensemblelab.tool.compare.request import PerRow, Request, prepare
+from ensemblelab.tool.compare.score_ranges import ScoreRange, score_ranges
 from ensemblelab.tool.compare.storage import document_text, read_document
 from ensemblelab.tool.compare.submission import prediction_table, read_sample
 from ensemblelab.tool.methods.catalogue import (

@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator, with_config
 
 from ensemblelab.core.errors import InputError
-from ensemblelab.tool.compare.new_scores import ScoreRange
 from ensemblelab.tool.compare.old_layouts import OldLayout, upgraded
+from ensemblelab.tool.compare.score_ranges import ScoreRange
 from ensemblelab.tool.scores.classes import Classes
 from ensemblelab.tool.scores.kinds import KINDS
 from ensemblelab.tool.scores.layout import Layout, MemberLayout, TableLayout
