@@ -213,7 +213,7 @@ def test_a_function_that_accepts_only_the_classes_numbers_gets_them(names):
 
 @pytest.mark.parametrize("metric", ["f1", "recall", sk.f1_score, sk.recall_score, sk.make_scorer(sk.recall_score)])
 def test_the_positive_class_of_words_is_stated_or_asked_for(metric):
-    with pytest.raises(el.InputError, match="--positive"):
+    with pytest.raises(el.InputError, match="positive="):
         measured(metric, ["fraud", "legit"])
     value, y, called, _ = measured(metric, ["fraud", "legit"], positive="fraud")
     function = sk.f1_score if metric in ("f1", sk.f1_score) else sk.recall_score
