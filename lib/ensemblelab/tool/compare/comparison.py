@@ -11,10 +11,11 @@ from ensemblelab.tool.compare.cross_validation import CrossValidation
 from ensemblelab.tool.compare.dependence import find_units
 from ensemblelab.tool.compare.diagnostics import wild_predictions
 from ensemblelab.tool.compare.ensemble import Ensemble
-from ensemblelab.tool.compare.new_scores import check_new_scores, score_ranges
+from ensemblelab.tool.compare.new_scores import check_new_scores
 from ensemblelab.tool.compare.recommendation import Contest
 from ensemblelab.tool.compare.request import PerRow, Request, prepare, read_test
 from ensemblelab.tool.compare.results import Comparison
+from ensemblelab.tool.compare.score_ranges import score_ranges
 from ensemblelab.tool.compare.scoring import Scorer
 from ensemblelab.tool.compare.table import Table
 from ensemblelab.tool.methods.catalogue import MethodChoice, too_large
