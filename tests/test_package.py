@@ -2,6 +2,8 @@
 
 import inspect
 import re
+import subprocess
+import sys
 import tomllib
 from importlib import import_module
 from pathlib import Path
@@ -49,3 +51,10 @@ def test_the_conda_environment_mirrors_the_package():
     renamed = {re.sub(r"^[\w-]+", lambda name: in_conda.get(name[0], name[0]), line) for line in wanted}
     listed = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
     assert set(listed) == renamed | {"python" + project["project"]["requires-python"]}
+
+
+def test_training_starts_on_a_machine_without_the_tools_libraries():
+    absent = "array_api_compat charset_normalizer imagehash papermill pillow_heif platformdirs pydantic submitit"
+    block = f"import sys; sys.modules.update(dict.fromkeys({absent.split()}))"
+    imports = "import ensemblelab.cli, ensemblelab.training.launcher, ensemblelab.training.run_choice"
+    subprocess.run([sys.executable, "-c", f"{block}; {imports}"], check=True)

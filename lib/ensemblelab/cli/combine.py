@@ -14,10 +14,10 @@ from ensemblelab.cli.console import deliver, say
 from ensemblelab.cli.file_flags import add_file_flags, names, options_from_flags
 from ensemblelab.core.errors import InputError, listed, printable
 from ensemblelab.core.files import is_standard_output
-from ensemblelab.tool.compare.output import TABLES, Output, is_ours
 from ensemblelab.tool.scores.problem import Problem
 
 if TYPE_CHECKING:
+    from ensemblelab.tool.compare.output import Output
     from ensemblelab.tool.readers.options import Options
 
 # The arguments, beside the scores, that may name a file to read.
@@ -141,8 +141,9 @@ def fit_command(arguments: Namespace) -> str:
     return shlex.join(["ensemblelab", "fit", *words, "--method", "recommended", "--out", "ensemble.json"])
 
 
-def claim(arguments: Namespace, path: Path, suffixes: Sequence[str]) -> Output:
+def claim(arguments: Namespace, path: Path, suffixes: Sequence[str]) -> "Output":
     """Check that a result may be written to this path."""
+    from ensemblelab.tool.compare.output import Output
     from ensemblelab.tool.readers.files.opening import expand
 
     given = vars(arguments)
@@ -153,6 +154,8 @@ def claim(arguments: Namespace, path: Path, suffixes: Sequence[str]) -> Output:
 
 def earlier_results(arguments: Namespace) -> list[Path]:
     """List what an earlier run wrote to this command's outputs. Such a file is no member, even in their folder."""
+    from ensemblelab.tool.compare.output import is_ours
+
     paths = [vars(arguments).get(key) for key in ("out", "report", "examples")]
     return [path for path in paths if path and is_ours(path)]
 
@@ -163,6 +166,7 @@ def options_of(arguments: Namespace) -> "Options":
 
 def run_compare(arguments: Namespace) -> None:
     from ensemblelab.tool.compare.comparison import compare
+    from ensemblelab.tool.compare.output import TABLES
 
     if arguments.report and arguments.report == arguments.examples:
         raise InputError(f"--report and --examples both name {arguments.report}. Give each its own file.")
@@ -229,6 +233,7 @@ def run_fit(arguments: Namespace) -> None:
 
 def run_predict(arguments: Namespace) -> None:
     from ensemblelab.tool.compare.ensemble import Ensemble
+    from ensemblelab.tool.compare.output import TABLES
     from ensemblelab.tool.compare.submission import read_sample
 
     if arguments.ensemble.is_dir() or arguments.ensemble_file:
