@@ -186,7 +186,8 @@ def run_compare(arguments: Namespace) -> None:
         options=options_of(arguments),
         **goal_of(arguments),
     )
-    comparison = replace(comparison, command=fit_command(arguments))
+    if not comparison.fitted.custom:  # which `fit` could not store
+        comparison = replace(comparison, command=fit_command(arguments))
     if arguments.report:
         report.write_text(report_text(comparison, arguments.report.suffix, thumbnails_for(arguments.files)))
     if arguments.examples:

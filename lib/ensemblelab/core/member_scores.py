@@ -74,7 +74,9 @@ class MemberScores:
         return ((rows, self._take(rows)) for rows in blocks(self))
 
     def of_members(self, members: Sequence[int] | int) -> Self:
-        """Copies the scores of a list of members. One member's number gives a view without the members' axis."""
+        """Copies the scores of several members. One member's number gives a view without the members' axis."""
+        if not isinstance(members, int) and len(members) == 1:  # as each repair asks; a slice needs no copy
+            return type(self)(self._array[:, members[0] : members[0] + 1], self._rows)
         return type(self)(self._array[:, members if isinstance(members, int) else list(members)], self._rows)
 
     def map(self, function: Callable[[Array], Array]) -> Array:
