@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit, softmax
 
-from ensemblelab import Ensemble, InputError, compare, load_library
+from ensemblelab import Ensemble, InputError, Options, compare, load_library
 
 
 def prices(seed, rows=300, tail=0.4):
@@ -261,3 +261,32 @@ def test_probabilities_in_the_place_of_logits_are_asked_about(positive):
     ensemble = Ensemble.fit(margins, y, "average-logits", positive=positive)
     with pytest.raises(InputError, match="probabilit"):
         ensemble.predict({"a": expit(margins["a"])})
+
+
+def test_one_filler_is_found():
+    new, _ = anomalies(1)
+    new["a"][7] = -99
+    with pytest.raises(InputError, match=r"filler.*--trust a"):
+        fitted(anomalies).predict(new)
+
+
+def test_near_copies_of_an_example_on_which_the_members_differ_pass():
+    noise = 0.1 * np.random.default_rng(0).normal(size=(3, 50))
+    new = dict(zip("abc", expit(noise + np.c_[[3, -3, 2]]), strict=True))
+    assert len(Ensemble.fit(*trio(0), "average-logits").predict(new)) == 50
+
+
+def test_a_member_that_mostly_gives_zeros_may_do_so_in_a_small_batch():
+    scores, y = binary(0)
+    scores["a"] = np.where(scores["b"] > 0.96, 0.6, 0)
+    new = {"a": np.zeros(25), "b": np.linspace(0.05, 0.9, 25)}
+    assert len(Ensemble.fit(scores, y, "average-probabilities", options=Options(unpredicted="keep")).predict(new)) == 25
+
+
+def test_a_flipped_voter_is_found_among_voters():
+    (scores, y), (new, _) = trio(0), trio(1)
+    scores, new = ({name: (p > 0.5).astype(int) for name, p in own.items()} for own in (scores, new))
+    ensemble = Ensemble.fit(scores, y, "vote")
+    ensemble.predict(new)
+    with pytest.raises(InputError, match="--trust c"):
+        ensemble.predict(new | {"c": 1 - new["c"]})

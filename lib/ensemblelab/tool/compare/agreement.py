@@ -21,6 +21,7 @@ QUANTILES = 0.7, 0.99  # of the fit's gaps: the first finds a slight fault in ma
 SHARES_BEYOND = 0.35, 0.03  # of honest new rows, with a margin since those quantiles are estimates
 CHANCE = 5e-5  # that an honest batch has so many wide gaps
 NARROWEST = 0.1  # a smaller gap is never wide, even between copies of one model
+ALIKE = 0.2  # rows that vary by less, in standard units, are taken for one example
 FAR = 2.0  # how many times wider than any in the fit a ratio must be, after allowing for a long tail
 NEAR_ZERO = 0.2  # of a member's size; below that, honest members differ by any ratio
 LONG_TAIL = 0.6  # one honest row may pass the widest ratio by this share, but most rows of a batch will not
@@ -45,9 +46,10 @@ class Peer:
         """Tell whether the concordance has collapsed, on too many rows for chance."""
         if concordance(own, other) > COLLAPSE * self.concordance:
             return False
-        distinct = np.unique(gaps(own, other))  # a row that is repeated is no further evidence
-        wide = (distinct[:, None] > self.gaps).sum(0)
-        return bool(bdtrc(wide - 1, len(distinct), SHARES_BEYOND).min() < CHANCE)
+        if max(own.var(0).mean(), other.var(0).mean()) < ALIKE**2:
+            return False  # near-copies of one example, such as a patient's, are no more evidence than one row
+        wide = (gaps(own, other)[:, None] > self.gaps).sum(0)
+        return bool(bdtrc(wide - 1, len(own), SHARES_BEYOND).min() < CHANCE)
 
     def is_out_of_scale(self, own: Floats, other: Floats, size: float) -> bool:
         """Tell whether most of two regressors' predictions are in a ratio far beyond the fit's. One row can show it."""

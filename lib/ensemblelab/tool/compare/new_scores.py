@@ -20,7 +20,6 @@ from ensemblelab.tool.compare.score_ranges import (
     ScoreRange,
     comparable,
     saved_scores,
-    score_ranges,  # noqa: F401
 )
 from ensemblelab.tool.scores.kinds import FILLS
 from ensemblelab.tool.scores.problem import Problem
@@ -28,6 +27,7 @@ from ensemblelab.tool.scores.problem import Problem
 UNHEARD_OF = 1000  # times beyond a member's extremes, which no drift explains
 OUTSIDE = 0.1  # the share of odd rows that an unusual choice of examples cannot explain
 SELDOM = 0.25  # a member that was certain more often, as a tree is, may well be so on a whole batch of easy rows
+BY_LUCK = 1e-9  # a member that mostly gives 0, as neighbours do for a rare class, may do so in a whole small batch
 RARELY = 0.02  # rounding alone makes a member certain this often
 
 Faults = Iterator[tuple[int, str]]  # a member, and what has become of its scores
@@ -65,15 +65,19 @@ def beyond_their_reach(problem: Problem, fitted: Mapping[int, ScoreRange], rows:
     largest = max((max(-old.lowest, old.highest) for old in fitted.values()), default=0)
     most = UNHEARD_OF * largest or np.inf  # members that only gave zeros have no scale
     for member, old in fitted.items():
-        sizes = np.abs(problem.scores[:, member])
+        scores = problem.scores[:, member]
+        sizes = np.abs(scores)
         keeps_off_zero = (
             old.lowest > old.low / 10 > 0
         )  # as prices do; other members may come as near to it as they like
         least = old.lowest / UNHEARD_OF if keeps_off_zero else 0
         is_beyond = (sizes > most) | ((sizes < least) & (sizes > 0))  # a prediction may have been clipped to 0
+        is_far_below = scores < min(0, 2 * old.lowest - old.highest)
+        if is_far_below.any():  # a trend may go there too, but not to exactly −999
+            is_beyond |= is_far_below & np.isin(scores, FILLS)
         if is_beyond.any():
             row = int(is_beyond.argmax())
-            yield member, f"are on another scale, with {problem.scores[row, member]:.4g} at {problem.rows.place(row)}"
+            yield member, f"have a filler or another scale, with {scores[row]:.4g} at {problem.rows.place(row)}"
 
 
 def unlike_themselves(problem: Problem, fitted: Mapping[int, ScoreRange], rows: Array | slice) -> Faults:
@@ -88,7 +92,7 @@ def unlike_themselves(problem: Problem, fitted: Mapping[int, ScoreRange], rows: 
     for member, new in new_ranges.items():
         old, (numbers, _) = fitted[member], saved[member]
         is_bounded = problem.schema.members[member].kind not in ("logits", "values")
-        if is_blanked(old, new) and not rows_are_alike:
+        if is_blanked(old, new, len(numbers)) and not rows_are_alike:
             yield member, "are all zeros, fillers or hard votes"
         elif is_partly_unfilled(old, numbers, is_bounded):
             yield member, "are zeros or fillers in many rows, as if those were never filled"
@@ -125,9 +129,9 @@ def are_many(rows: Array | np.bool_) -> bool:
     return bool(rows.sum() >= max(FEWEST_ROWS / 2, OUTSIDE * rows.size))
 
 
-def is_blanked(fitted: ScoreRange, new: ScoreRange) -> bool:
+def is_blanked(fitted: ScoreRange, new: ScoreRange, rows: int) -> bool:
     """Tell whether every row is now zeros or a vote, where the fit had real scores."""
-    is_unfilled = new.lowest == new.highest and fitted.blank < 1
+    is_unfilled = new.lowest == new.highest and fitted.blank**rows < BY_LUCK
     return new.blank == 1 and (fitted.blank < SELDOM or is_unfilled)
 
 
