@@ -55,6 +55,7 @@ def errors_repeat(problem: Problem, examples: Integers) -> bool:
     members = range(min(8, len(problem.schema.members)))
     scores: Floats = np.column_stack([problem.output_of(m).reshape(len(examples), -1)[:, -1] for m in members])
     truth = np.nan_to_num(problem.schema.task.ideal(problem.labels, len(problem.schema.classes.names))[:, -1])
-    errors = scores - np.outer(truth, np.polyfit(truth, scores, 1)[0])
+    centred = (truth - truth.mean())[:, None]  # all 0 if there is only one label, which lstsq allows
+    errors = scores - centred @ np.linalg.lstsq(centred, scores)[0]
     has_errors = errors.var(0) > 1e-12 * scores.var(0)  # those of a perfect member are only rounding
     return bool((has_errors & vary_between(errors, examples)).any())
