@@ -1,11 +1,16 @@
 """Versions 1 to 4 of ensemble.json stored only a part of the layout. The rest is filled in here, as they are loaded."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from ensemblelab.core.probabilities import ZERO
-from ensemblelab.tool.readers.names import SIDE_NAMES, is_id_like, plain
+from ensemblelab.tool.readers.names import is_id_like, plain
 from ensemblelab.tool.scores.layout import Layout, TableLayout
+
+KEY_TITLE = re.compile(
+    "date(time)?|time(stamp)?|ds|year|month|week|day|groups?|patient|subject|site|user|customer|store|shop|item|series"
+)
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,8 @@ def upgraded(layout: Layout, old: OldLayout, version: int) -> Layout:
             scored = classes.names[classes.known_positive != 0]  # by a single column, should the member have one
             member = replace(member, order=(scored,))
         members.append(member)
-    # The columns of times and groups were listed among those to ignore, though they must help to join the rows.
-    roles = tuple(title for title in old.ignore if plain(title) in SIDE_NAMES or is_id_like(title))
-    ignore = tuple(title for title in old.ignore if title not in roles or plain(title) == "id")
-    tables = TableLayout(old.id_column, (), roles, ignore, old.label_columns, old.header)
+    # The columns of times and groups were listed among those to ignore, and only their titles tell them apart.
+    keys = tuple(title for title in old.ignore if KEY_TITLE.fullmatch(plain(title)))
+    ignore = tuple(t for t in old.ignore if t not in keys and (not is_id_like(t) or plain(t) == "id"))
+    tables = TableLayout(old.id_column, keys, (), ignore, old.label_columns, old.header)
     return replace(layout, members=members, tables=tables)
