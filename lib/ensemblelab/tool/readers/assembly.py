@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from ensemblelab.core.arrays import Array, Floats
-from ensemblelab.core.errors import InputError, Question
+from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.checks.label_check import LabelCheck, check_own_labels
 from ensemblelab.tool.readers.checks.repeats import with_repeats_grouped
 from ensemblelab.tool.readers.checks.unfilled import rows_to_drop, unpredicted
 from ensemblelab.tool.readers.files.formats import MAX_NUMBERS
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.tables.alignment import Gap, leading_rows
-from ensemblelab.tool.readers.tables.joins import which_join
+from ensemblelab.tool.readers.tables.joins import BY_POSITION, which_join
 from ensemblelab.tool.readers.tables.logits import read_member
 from ensemblelab.tool.readers.tables.row_values import folds_in, other_columns, row_values
 from ensemblelab.tool.readers.tables.source import Source
@@ -86,9 +86,9 @@ def assemble(layout: Layout, sources: dict[int, Source], target: Target | None, 
         scores[position] = read.logits
         sources[position] = replace(source, values=np.empty((0, 0)))  # so that its memory, or its file's, is freed
         ignored = [*source.block.ignored, *source.ignored]
-        accounts.append(
-            Provenance(member.name, source.origin, member.kind, source.joined, read.matched, ignored, member.decimal)
-        )
+        titles = [] if {member.name, *layout.classes.names}.issuperset(source.columns) else source.columns
+        how = member.kind, source.joined, read.matched, ignored, member.decimal, titles
+        accounts.append(Provenance(member.name, source.origin, *how))
 
     unique_rows = rows if rows.index.is_unique else replace(rows, ids=None)
     problem = Problem(layout, scores.swapaxes(0, 1), labels, unique_rows, accounts)
@@ -111,6 +111,8 @@ def remarks(problem: Problem, target: Target) -> list[str]:
         for name, truth in zip(problem.schema.classes.names, problem.labels.T, strict=True):
             positive, negative, ignored = np.sum(truth == 1), np.sum(truth == 0), np.isnan(truth).sum()
             lines.append(f"{name}: {positive:,} positive, {negative:,} negative, {ignored:,} ignored.")
+    if (problem.rows.named_by or problem.rows.id_name) and problem.provenance[0].rows == BY_POSITION:
+        lines.append(f"The rows are named by {listed(problem.rows.identity())}.")  # no join has said so
     if target.titles:
         lines.append(f"The labels are {target.place}.")
     return lines

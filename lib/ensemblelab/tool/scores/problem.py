@@ -1,5 +1,6 @@
 """Members, labels, folds and groups, aligned and ready to combine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ class Provenance:
     classes: str
     ignored: list[str]
     decimal: str | None = None  # the mark, if its numbers have commas
+    columns: Sequence[str] = ()  # their titles, unless those are only the member's name or the classes'
 
 
 @dataclass(frozen=True)

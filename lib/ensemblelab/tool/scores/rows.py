@@ -25,6 +25,7 @@ class Rows:
     named_by: tuple[str, ...] = ()  # the keys that a result carries in place of ids
     required: tuple[str, ...] = ()  # the keys that identified the fit's rows, and so must agree between files
     fractions: dict[str, Array] = field(default_factory=dict)  # columns that may be a row's coordinates
+    join_name: str = ""  # what --join calls the file, if it is no member's
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -70,6 +71,10 @@ class Rows:
     def identified(self) -> bool:
         """Whether the ids tell the rows apart."""
         return not self.are_counted and self.index.is_unique
+
+    def are_told_apart_by(self, titles: Collection[str]) -> bool:
+        """Tell whether these keys together name each row."""
+        return bool(titles) and not pd.DataFrame({title: self.keys[title] for title in titles}).duplicated().any()
 
     @cached_property
     def sorter(self) -> Integers:

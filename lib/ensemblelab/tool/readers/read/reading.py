@@ -5,16 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ensemblelab.core.errors import listed
+from ensemblelab.core.errors import InputError, listed
 from ensemblelab.tool.readers.assembly import assemble, labelled_rows, predicted_rows
 from ensemblelab.tool.readers.files.blocks import blocks_in
 from ensemblelab.tool.readers.files.opening import open_scores
 from ensemblelab.tool.readers.names import stem
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.readers.read.labels import read_labels
+from ensemblelab.tool.readers.read.labels import named_as_stated, read_labels, require_true_labels
 from ensemblelab.tool.readers.read.members import claimed_blocks
 from ensemblelab.tool.readers.read.sources import sources_of
-from ensemblelab.tool.readers.tables.alignment import aligned, aligned_among_themselves
+from ensemblelab.tool.readers.tables.alignment import aligned, aligned_among_themselves, leading_rows
 from ensemblelab.tool.readers.tables.fold_files import with_folds_concatenated
 from ensemblelab.tool.scores.layout import Layout
 from ensemblelab.tool.scores.problem import Problem
@@ -41,6 +41,10 @@ def read(scores: Any, layout: Layout, options: Options, labels: Any = False, nee
         spare = [name for name in spare if name != stem(Path(labels))]
     sources = sources_of(claims, layout, options, target)
     if target:
+        require_true_labels(target, sources)
+        if labels is None and stem(Path(target.sheet.origin)) in spare and target.sheet.count(target.columns[0]) == 1:
+            raise InputError(f"{target.place} has one value, as a sample submission does. Pass --test-labels FILE.")
+        target = named_as_stated(target, leading_rows(sources), options)
         sources, gaps = aligned(sources, target.rows, options)
         if not any(sheet and sheet.named(str(options.time)) for sheet in (target.sheet, *(s.sheet for s in sources))):
             options = replace(options, time=None)  # test files need no times

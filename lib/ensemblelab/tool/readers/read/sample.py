@@ -36,9 +36,14 @@ def sample_rows(like: Any, scored: Rows, options: Options) -> tuple[Sheet, Rows,
 def sample_order(problem: Problem, sample: Rows, stated: str | None = None) -> Integers:
     """Return the row of the new scores that belongs to each row of a sample submission."""
     rows = problem.rows
-    positions = match(rows, sample, "like", stated).positions
+    if rows.id_name and sample.id_name and stated != "position" and not sample.index.is_unique:
+        once_each = sample.take(np.flatnonzero(~sample.index.duplicated()))
+        return sample_order(problem, once_each, stated)[pd.factorize(sample.index)[0]]
+    positions, how, rival = match(rows, sample, "like", stated)
     if stated:
         return positions
+    if how == BY_POSITION and rival is not None and rows.id_name and sample.id_name:  # dates in one, numbers in one
+        raise which_join(f"{rows.origin} and {sample.origin} have unlike ids, which run in different orders.", "like")
     for title, (own, wanted) in shared_columns(rows, sample).items():
         is_placeholder = title not in rows.required and not np.ptp(wanted)  # the column to be filled
         if not is_placeholder and not np.array_equal(own[positions], wanted):

@@ -1,6 +1,8 @@
 """Matching the rows of two files: by id, by key columns, or by position."""
 
-from itertools import product
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
@@ -40,24 +42,33 @@ def join(rows: Rows, reference: Rows, name: str = "", stated: str | None = None)
         return Join(in_place, "by position, as stated")
 
     has_ids = rows.identified and reference.identified and are_alike(rows, reference)
-    titles: list[str] = []
-    keys: Codes = in_place, in_place
-    if not (has_ids and rows.id_name and reference.id_name):  # shared columns say more than an index without a name
-        titles, keys = shared_keys(rows, reference)
-    # Features of other rows may have the same values column by column, but not together.
-    name_each_row = titles and as_index(keys[0]).is_unique and as_index(keys[1]).is_unique
-    if name_each_row and (set(titles) & set(rows.required) or have_same_values(keys)):
-        return Join(positions_of(keys, rows, reference, name), f"by {listed(titles)}")
+    if has_ids and rows.id_name and reference.id_name:
+        return join_by_ids(rows, reference, name, stated)
+    keys = shared_keys(rows, reference)
+    if joined := join_by_keys(keys, rows, reference, name):  # shared columns say more than an index without a name
+        return joined
     if has_ids:
         return join_by_ids(rows, reference, name, stated)
 
     require_same_length(rows, reference)
-    if not np.array_equal(*keys):
-        message = f"{rows.origin} and {reference.origin} differ in the columns {listed(titles)}."
+    if joined := join_by_keys(keys | renamed_keys(rows, reference, keys), rows, reference, name):
+        return joined
+    if not all(np.array_equal(*codes) for codes in keys.values()):
+        message = f"{rows.origin} and {reference.origin} differ in the columns {listed(keys)}."
         raise which_join(f"{message} Give both an id column, or sort them alike.", name, "position")
+    refuse_rival_names(rows, reference, name)
     if not (rows.identified or reference.identified or stated):
         return Join(in_place, BY_POSITION)
     return join_by_order(rows, reference, name, stated)
+
+
+def refuse_rival_names(rows: Rows, reference: Rows, name: str) -> None:
+    """Ask about rows that are known to go by keys, if the other file names its rows in a way that does not match."""
+    is_keyed = any(file.required and file.named_by for file in (rows, reference))
+    if len(rows) > 1 and is_keyed and all(f.id_name or f.are_told_apart_by(f.named_by) for f in (rows, reference)):
+        own, other = (f"{file.origin} names its rows by {listed(file.identity())}" for file in (rows, reference))
+        message = f"{own}, and {other}, so they cannot be joined. Give both the same key columns."
+        raise which_join(message, reference.join_name or name, "position")
 
 
 def are_alike(rows: Rows, reference: Rows) -> bool:
@@ -73,6 +84,21 @@ def require_same_length(rows: Rows, reference: Rows) -> None:
             f"{rows.origin} has {len(rows):,} rows and {reference.origin} has {len(reference):,}. "
             f"Without ids in both, they must be the same examples in the same order.{hint}"
         )
+
+
+def join_by_keys(keys: dict[str, Codes], rows: Rows, reference: Rows, name: str) -> Join | None:
+    """Join on these columns, if together they name each row."""
+    if not keys:
+        return None
+    codes, *others = keys.values()
+    for own, wanted in others:
+        base = len(own) + len(wanted) + 1  # more than the codes span
+        codes = numbered(codes[0] * base + own, codes[1] * base + wanted)
+    name_each_row = as_index(codes[0]).is_unique and as_index(codes[1]).is_unique
+    # Features of other rows may have the same values column by column, but not together.
+    if name_each_row and (keys.keys() & rows.required or have_same_values(codes)):
+        return Join(positions_of(codes, rows, reference, name), f"by {listed(keys)}")
+    return None
 
 
 def join_by_ids(rows: Rows, reference: Rows, name: str, stated: str | None) -> Join:
@@ -160,16 +186,34 @@ def shared_columns(rows: Rows, reference: Rows) -> dict[str, Codes]:
     return {title: codes_of(own, wanted[plain(title)]) for title, own in rows.keys.items() if plain(title) in wanted}
 
 
-def shared_keys(rows: Rows, reference: Rows) -> tuple[list[str], Codes]:
-    """Return the shared columns that say something about the rows, and their values as one number a row."""
-    titles, keys = [], (np.zeros(len(rows), int), np.zeros(len(reference), int))
-    for title, (own, wanted) in shared_columns(rows, reference).items():
-        # A column with other values in each file, such as the model's name, says nothing.
-        if title in rows.required or have_same_values((own, wanted)):
-            titles.append(title)
-            base = len(own) + len(wanted) + 1  # more than the codes span
-            keys = numbered(keys[0] * base + own, keys[1] * base + wanted)
-    return titles, keys
+def shared_keys(rows: Rows, reference: Rows) -> dict[str, Codes]:
+    """Return the shared columns, without any that has other values in each file, as the model's name does."""
+    shared = shared_columns(rows, reference)
+    return {title: codes for title, codes in shared.items() if title in rows.required or have_same_values(codes)}
+
+
+def renamed_keys(rows: Rows, reference: Rows, shared: Collection[str]) -> dict[str, Codes]:
+    """Return the other columns that have the values of exactly one in the reference, as store and store_nbr do."""
+    if not (rows.keys and reference.keys):
+        return {}
+    own, wanted = (by_counts(file, shared) for file in (rows, reference))
+    pairs = {}
+    for counts in filter(wanted.__contains__, own):
+        for title, other in product(own[counts], wanted[counts]):
+            if have_same_values(codes := codes_of(rows.keys[title], reference.keys[other])):
+                pairs[title, other] = codes
+    # Stores and items that both go by the numbers 1 to 10 could be paired in two ways.
+    uses = Counter(chain(*map(enumerate, pairs)))
+    return {" = ".join(pair): codes for pair, codes in pairs.items() if uses[0, pair[0]] == uses[1, pair[1]] == 1}
+
+
+def by_counts(rows: Rows, shared: Collection[str]) -> dict[bytes, list[str]]:
+    """Group the unshared keys by how often their values occur, which is quicker than comparing every pair."""
+    groups, taken = defaultdict(list), set(map(plain, shared))
+    for title, cells in rows.keys.items():
+        if plain(title) not in taken:
+            groups[as_index(cells).value_counts().to_numpy().tobytes()].append(title)
+    return groups
 
 
 def match(rows: Rows, reference: Rows, name: str = "", stated: str | None = None) -> Join:

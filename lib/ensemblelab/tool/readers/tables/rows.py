@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-import pandas as pd
-
 from ensemblelab.core.errors import InputError
 from ensemblelab.tool.readers.files.dates import are_dates
 from ensemblelab.tool.readers.files.sheet import Sheet
@@ -25,7 +23,7 @@ def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int], lik
         ids = [0]
     for column in ids:
         if column not in scores:
-            return rows_with_ids(sheet, column, keys, known, like)
+            return with_later_visits(rows_with_ids(sheet, column, keys, known, like))
 
     # Other columns name the rows together. If one does so alone, it can also match ids that have another title.
     naming = sorted({*fitted, *unseen}.intersection(keys))
@@ -35,7 +33,18 @@ def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int], lik
     rows = rows_with_ids(sheet, next(filter(sheet.is_unique, alone), None), keys, known, like)
     if not rows.id_name and rows.identified and not fitted and sheet.levels < 2:
         return rows  # by the index that pandas wrote
+    if known.keys and not fitted:  # the fit's keys have other titles here
+        rows = replace(rows, required=tuple(sheet.titles[c] for c in naming if sheet.count(c) > 1))
     return replace(rows, named_by=tuple(sheet.titles_of(naming)))
+
+
+def with_later_visits(rows: Rows) -> Rows:
+    """Let the other keys help to name the rows, where an id that may be a group's, such as a patient's, repeats."""
+    ids = rows.named_by or (rows.id_name,)
+    may_name_a_group = rows.named_by or (rows.id_name in rows.keys and plain(rows.id_name) not in ID_NAMES)
+    if rows.identified or not may_name_a_group or rows.are_told_apart_by(ids) or not rows.are_told_apart_by(rows.keys):
+        return rows
+    return replace(rows, ids=None, id_name="", named_by=tuple(rows.keys), required=(*rows.required, *ids))
 
 
 def last_column(sheet: Sheet, known: TableLayout) -> list[int]:
@@ -87,7 +96,7 @@ def rows_with_ids(
         return named
     if named.id_name in required:  # the user said that it names a group, or a time
         return replace(rows, named_by=tuple(filter(required.__contains__, cells)))
-    if any(map(are_dates, cells.values())) and not pd.DataFrame(cells).duplicated().any():  # a series, on many days
+    if any(map(are_dates, cells.values())) and rows.are_told_apart_by(cells):  # a series, on many days
         return replace(rows, named_by=tuple(cells), required=tuple(cells))
     return named
 
