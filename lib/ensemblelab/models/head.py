@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 PENALTIES = 300.0, 100.0, 30.0, 10.0, 3.0, 1.0  # on the summed loss, so each is 1 / C of scikit-learn
 CURVATURE = 0.01  # about what one image's loss has along its logits, once it is classified well
-TOLERANCE = 1e-4  # on the summed loss
+TOLERANCE = 1e-3  # on the summed loss
 
 
 class Probe(NamedTuple):
@@ -43,11 +43,12 @@ def principal_axes(features: Tensor) -> Tensor:
 def logistic_regressions(inputs: Tensor, targets: Tensor, penalties: Tensor, start: Tensor) -> Tensor:
     """Fit several heads at once, so that the inputs are read once for them all, and return their weights.
 
-    `targets` (images, heads, classes) are one-hot, or zero where a head must not learn from an image. The weights have
-    the shape (inputs, heads × classes), and `penalties` has a row for each input.
+    The images are the last axis, on which products and softmaxes are quickest. `inputs` are (inputs, images), and the
+    weights (heads, classes, inputs). `targets` (heads, classes, images) are one-hot, or zero where a head must not
+    learn from an image. `penalties` has one for each input.
     """
-    # Along principal axes the loss is nearly separable. Scaled to a like curvature, they need a fifth of the steps.
-    scale = (penalties + CURVATURE * inputs.square().sum(0)[:, None]).rsqrt()
+    # Along principal axes the loss is nearly separable. Scaled to a like curvature, they need far fewer steps.
+    scale = (penalties + CURVATURE * inputs.square().sum(1)).rsqrt()
     scaled = (start / scale).requires_grad_()
     optimiser = torch.optim.LBFGS(
         [scaled], max_iter=200, tolerance_change=TOLERANCE, history_size=10, line_search_fn="strong_wolfe"
@@ -56,7 +57,7 @@ def logistic_regressions(inputs: Tensor, targets: Tensor, penalties: Tensor, sta
     def loss() -> Tensor:
         optimiser.zero_grad()
         weights = scaled * scale
-        log_probabilities = (inputs @ weights).view_as(targets).log_softmax(2)
+        log_probabilities = (weights @ inputs).log_softmax(1)
         value = (penalties * weights.square()).sum() / 2 - (targets * log_probabilities).sum()
         value.backward()
         return value
@@ -71,21 +72,23 @@ def fit_probe(features: Tensor, labels: Tensor, folds: Tensor, classes: int, lea
     std = std.clamp(min=0.01 * std.mean().item() + 1e-12)  # a unit that is nearly dead here may not be on new images
     standardised = (features - mean) / std
     axes = principal_axes(standardised)
-    inputs = F.pad(standardised @ axes, (0, 1), value=1)  # the last weight is the bias
-    is_penalised = F.pad(torch.ones(axes.shape[1], 1), (0, 0, 0, 1))
+    inputs = torch.cat([(standardised @ axes).T, torch.ones(1, len(labels))])  # the last weight is the bias
+    is_penalised = F.pad(torch.ones(axes.shape[1]), (0, 1))
 
     # There is a head without each fold, and then one that learns from them all.
     rows, heads = torch.arange(len(labels)), torch.arange(int(folds.max()) + 2)
-    learns = (folds[:, None] != heads) & (rows[:, None] < learnt)
-    targets = F.one_hot(labels, classes).float()[:, None] * learns[..., None]
-    weights, fits = torch.zeros(inputs.shape[1], len(heads) * classes), []
+    learns = (folds != heads[:, None]) & (rows < learnt)
+    targets = F.one_hot(labels, classes).T.float() * learns[:, None]
+    weights, fits = torch.zeros(len(heads), classes, len(inputs)), []
     for penalty in PENALTIES:  # each fit starts from the one before
         weights = logistic_regressions(inputs, targets, penalty * is_penalised, weights)
-        out_of_fold = (inputs @ weights).view_as(targets)[rows, folds]
-        fits.append((F.cross_entropy(out_of_fold, labels).item(), penalty, out_of_fold, weights[:, -classes:]))
+        out_of_fold = (weights @ inputs)[folds, :, rows]
+        fits.append((F.cross_entropy(out_of_fold, labels).item(), penalty, out_of_fold, weights[-1]))
+        if min(fits) is not fits[-1]:
+            break  # it has begun to overfit, and weaker penalties are the slowest to fit
     loss, penalty, out_of_fold, final = min(fits)
-    weight = (axes @ final[:-1]).T / std
-    return Probe(weight, final[-1] - weight @ mean, penalty, out_of_fold, loss)
+    weight = final[:, :-1] @ axes.T / std
+    return Probe(weight, final[:, -1] - weight @ mean, penalty, out_of_fold, loss)
 
 
 def best_probe(features: Tensor, widths: set[int], labels: Tensor, folds: Tensor, classes: int, learnt: int) -> Probe:
