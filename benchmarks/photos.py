@@ -3,7 +3,7 @@
     python benchmarks/photos.py FOLDER [--photos 300] [--new 300] [--other OTHER_CHECKOUT/lib] [--peers NAME...]
 
 FOLDER has a subfolder for each class. Some of its photos are drawn to train on, and others to be classified. After
-that, one photo is moved to another class, and `train --replace` is timed. Every command has one thread.
+that, one photo is moved to another class, and `train --replace` is timed. Every command has one core.
 """
 
 import argparse
@@ -62,6 +62,8 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", default=PEERS, help="timm's backbones, for photos_by_hand.py")
     arguments = parser.parse_args()
 
+    if hasattr(os, "sched_setaffinity"):  # another version may ignore OMP_NUM_THREADS, and idle threads spin
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     files = list(images_under(arguments.folder))
     order = np.random.default_rng(1).permutation(len(files))[: arguments.photos + arguments.new]
     rows: list[list[object]] = []
