@@ -50,6 +50,7 @@ SCORE_KEYS = {  # an archive's keys that name no model, the best first, with the
 # Titles that give a header away. The labels themselves may be y or true.
 KNOWN = {*ID_NAMES, *INDEX_NAMES, *LABEL_NAMES, *FOLD_NAMES, *PREDICTION_NAMES} - {"", "y", "true"}
 FOLD_IN_NAME = re.compile(r"[-_. ]*(k?fold|(?<![a-z])(f|cv|split))[-_ =]?\d+(of\d+)?", re.IGNORECASE)
+COUNTS_MODELS = re.compile(r"(^|[\W_])(model|member|m|clf|net|run|seed|fold|epoch|learner)[\W_]*$", re.IGNORECASE)
 SPLIT_WORDS = (  # by which a member's validation file and its test file differ
     "val valid validation dev oof holdout test new sub submission preds pred prediction predictions train cv"
 ).split()
@@ -81,6 +82,16 @@ def is_generic(title: str) -> bool:
 def mentions_score(title: str) -> bool:
     """Tell whether any word of a title marks a model's output, as in xgb_prob and pred2."""
     return any(SCORE_WORDS.fullmatch(word.rstrip("0123456789")) for word in words(title))
+
+
+@lru_cache(4096)
+def titles_output_of(title: str, member: str, subjects: tuple[str, ...] = ()) -> bool:
+    """Tell whether a title names a member's output, as xgb_prob and pred_price do, but not pred_std or walk_score."""
+    neutral = {"label", "class", "value", "mean", "test", "target", *words(" ".join((member, *subjects)))}
+    own = set(words(without_fold(title))) - neutral
+    if own <= {"y"}:  # it has no word for an output, but may be the member's name
+        return without_split(title) == without_split(member) != ""
+    return plain(title) in PREDICTION_NAMES or all(word == "forecast" or SCORE_WORDS.fullmatch(word) for word in own)
 
 
 @lru_cache(4096)
@@ -145,7 +156,10 @@ def find_name(candidates: Sequence[str], names: Sequence[str]) -> int | None:
         # xgb_new_test is nearer to xgb_new_val than to xgb_val.
         by_distance = defaultdict(list)
         for position in by_stem(tuple(names)).get(without_split(candidate), ()):
-            by_distance[len(set(words(candidate)) ^ set(words(names[position])))].append(position)
+            own, given = set(words(names[position])), set(words(candidate))
+            # In the fit, "new" told one model from another, unless every member had it.
+            if "new" not in own - given or all("new" in words(name) for name in names):
+                by_distance[len(own ^ given)].append(position)
         nearest = by_distance[min(by_distance, default=0)]
         if len(nearest) == 1:
             return nearest[0]

@@ -26,6 +26,7 @@ class Block:
     columns_are: str | None = None  # "classes" or "members", if that is known
     alias: str = ""  # a longer name, with the file's folder or the archive's name
     folders: tuple[str, ...] = ()  # above its file, nearest first
+    parts: Sequence[Any] = ()  # the pandas objects that its array was made of
     # The rest is what an archive says of its array.
     side: Sheet | None = None  # ids, labels and the like
     classes: list[str] | None = None
@@ -35,7 +36,7 @@ class Block:
 
     def emptied(self) -> "Block":
         """Return what describes it, so that the memory of its content can be freed. An array keeps its axes."""
-        return replace(self, content=np.empty((0,) * getattr(self.content, "ndim", 1)))
+        return replace(self, content=np.empty((0,) * getattr(self.content, "ndim", 1)), parts=())
 
     def layers(self, axis: Any) -> Iterator["Block"]:
         """Yield the members that its array stacks along this axis."""
@@ -47,7 +48,7 @@ class Block:
 def blocks_in(files: Sequence[Saved], options: Options, numbered: Collection[str] = ()) -> Iterator[Block]:
     """Yield every table and array. `numbered` has the names of fitted members, such as "oof (2)"."""
     for name, file in zip(member_names(files, numbered), files, strict=True):
-        block = Block(name, file.origin, np.empty(0), file.columns_are, name, axis=file.axis)
+        block = Block(name, file.origin, np.empty(0), file.columns_are, name, axis=file.axis, parts=file.parts)
         if file.path:
             folders = file.path.absolute().parent.parts[::-1]
             block = replace(block, alias=f"{folders[0]}/{name}", folders=folders)

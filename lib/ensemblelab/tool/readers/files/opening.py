@@ -30,6 +30,7 @@ class Saved(NamedTuple):
     path: Path | None = None
     columns_are: str | None = None  # "classes" or "members", if the way that it was passed says so
     axis: Any = None  # along which it was taken from a list or an array of all the members
+    parts: Sequence[Any] = ()  # the pandas objects of a list, whose indexes and titles the array has lost
 
     @property
     def titles(self) -> list[str]:
@@ -49,6 +50,8 @@ def open_scores(scores: Any, options: Options, names: Sequence[str] | None = Non
     if isinstance(scores, list | tuple) and all(isinstance(item, str | Path) for item in scores):
         return loaded_files(scores, options)
     refuse_estimators(scores)
+    if isinstance(scores, pd.Series) and names and len(names) > 1 and scores.index.isin(names).any():
+        scores, names = scores.to_frame().T.infer_objects(), None  # one row of a table of members
     scores = as_frame(scores)
     if isinstance(scores, pd.DataFrame):
         if names is not None:
@@ -103,7 +106,11 @@ def from_python(name: str, values: Any, options: Options) -> Saved:
     values = as_frame(values)
     if isinstance(values, pd.DataFrame):
         return Saved(name, as_scores(from_frame(values, name), options), name)
-    return Saved(name, {"": np.atleast_1d(as_array(values))}, name, columns_are="classes")
+    is_list_of_pandas = isinstance(values, list | tuple) and all(
+        isinstance(v, pd.Series | pd.DataFrame) for v in values
+    )
+    parts = values if is_list_of_pandas else ()
+    return Saved(name, {"": np.atleast_1d(as_array(values))}, name, columns_are="classes", parts=parts)
 
 
 def as_frame(values: Any, title: Any = 0) -> Any:

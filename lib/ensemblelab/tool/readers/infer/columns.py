@@ -1,6 +1,5 @@
 """Which columns of a table are which member. A column is left out only if it is stated or proved to be none."""
 
-import re
 from collections import defaultdict
 from dataclasses import replace
 from itertools import compress
@@ -15,6 +14,7 @@ from ensemblelab.tool.readers.checks.association import Truth, standardised
 from ensemblelab.tool.readers.infer.tables import Evidence
 from ensemblelab.tool.readers.infer.top_classes import top_classes
 from ensemblelab.tool.readers.names import (
+    COUNTS_MODELS,
     PREDICTION_NAMES,
     SIDE_NAMES,
     is_generic,
@@ -27,8 +27,6 @@ from ensemblelab.tool.readers.patterns import FEWEST_ROWS, find_distributions, i
 from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.scores.classes import affixes, folded, has_named_columns, without_class
 from ensemblelab.tool.scores.task import Task
-
-MODEL_PREFIX = re.compile(r"(^|[\W_])(model|member|m|clf|net|run|seed|fold|epoch|learner)[\W_]*$", re.IGNORECASE)
 
 
 class Columns:
@@ -142,7 +140,7 @@ class Columns:
         if self.task.numeric or len(columns) < 2:
             return []
         runs = find_distributions(self.sample[:, columns]) if self.task.exclusive else []
-        if not runs and MODEL_PREFIX.search(affixes(*self.titles_of(columns))[0]):
+        if not runs and COUNTS_MODELS.search(affixes(*self.titles_of(columns))[0]):
             return []  # in model_0 and model_1, the numbers are no classes
         if found := self.named_by_class(columns, bool(runs)) or [columns[run] for run in runs]:
             return found

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
-from ensemblelab.core.arrays import Array
+from ensemblelab.core.arrays import Array, subsample
 from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.core.probabilities import probability_rows
 from ensemblelab.tool.readers.files.opening import which_axis
-from ensemblelab.tool.readers.names import without_fold
+from ensemblelab.tool.readers.names import COUNTS_MODELS, shared_name, titles_output_of, without_fold
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.patterns import FEWEST_ROWS, find_distributions, scatter
 from ensemblelab.tool.readers.tables.alignment import aligned_among_themselves
 from ensemblelab.tool.readers.tables.source import Source
+from ensemblelab.tool.scores.classes import has_named_columns
 from ensemblelab.tool.scores.kinds import as_probabilities
 from ensemblelab.tool.scores.layout import Layout, MemberLayout
 from ensemblelab.tool.scores.rows import Rows
@@ -24,16 +26,35 @@ CLOSE = 0.3  # folds differ by less than this share of what the fit's rows diffe
 
 def folds_in_table(source: Source, member: MemberLayout, layout: Layout, options: Options) -> list[Source]:
     """Split the columns of a member that was fitted on one, unless they are its classes."""
-    has_titles = not all(map(str.isdecimal, source.columns))
-    if source.width == 1 or not member.has_one_column or (has_titles and source.width == len(layout.classes.names)):
+    if source.width == 1 or not member.has_one_column or source.confidences is not None:
         return [source]
-    names_its_rows = has_titles or source.rows.identified or bool(source.rows.keys)
+    if not all(map(str.isdecimal, source.columns)):
+        if not titles_folds(source, member, layout, options):
+            return [source]
+        options = replace(options, member_axis=1)
+    names_its_rows = source.rows.identified or bool(source.rows.keys)
     folds = folds_in_array(source.values, source.origin, member, layout, options, names_its_rows)
     if len(folds) == 1 and folds[0] is source.values:
         return [source]
     if len(folds[0]) != len(source.rows):  # each line of the file is a fold
         source = replace(source, rows=Rows(source.origin, np.arange(1, len(folds[0]) + 1), "column"), sheet=None)
     return [replace(source, values=fold[:, None], columns=[]) for fold in folds]
+
+
+def titles_folds(source: Source, member: MemberLayout, layout: Layout, options: Options) -> bool:
+    """Tell whether titled columns are folds, and not classes. Ask about others, such as the horizons F1 to F7."""
+    titles, stem = source.columns, shared_name(source.columns)
+    if len(set(titles)) == 1:
+        return True
+    if source.width == len(layout.classes.names):
+        if member.kind == "logits" or has_named_columns(titles) or are_classes(source.values, member.kind):
+            return False
+    elif COUNTS_MODELS.search(stem) or titles_output_of(stem, member.name):
+        return True
+    if options.member_axis is None:
+        message = f"{source.origin} has the columns {listed(titles)}, but {member.name} was fitted on one."
+        raise Question(message, {"they are its folds": {"member_axis": 1}})
+    return True
 
 
 def folds_in_array(
@@ -112,8 +133,32 @@ def mean_of_folds(folds: Sequence[Source], member: MemberLayout, layout: Layout,
         mean = np.logaddexp.reduce(values) - np.log(len(folds))
     if len(mean) >= FEWEST_ROWS and mean.all() and not values.any((1, 2)).all():
         raise InputError(f"One of the folds of {member.name} ({named}) is all zeros, as if never filled. Remove it.")
+    are_stated = options.member_axis is not None and all(fold.origin == first.origin for fold in folds)
+    if member.kind != "labels" and len(mean) >= FEWEST_ROWS and not are_stated:
+        require_agreement(values[:, subsample(len(mean), 200)], folds, member)
     rows = replace(first.rows, origin=f"the mean of {len(folds)} folds ({named})")
     return replace(first, values=mean, rows=rows, columns=list(map(without_fold, first.columns)))
+
+
+def require_agreement(values: Array, folds: Sequence[Source], member: MemberLayout) -> None:
+    """Refuse folds of which some are far apart on most rows, both for this member and beside the closer ones."""
+    values, pairs = np.nan_to_num(values, posinf=0, neginf=0), list(combinations(range(len(folds))[:MOST_FOLDS], 2))
+    gaps = []
+    for first, second in pairs:
+        difference = values[first] - values[second]
+        if difference.shape[1] > 1:  # a shift of all of a row's logits changes nothing
+            difference -= difference.mean(1, keepdims=True)
+        gaps.append(np.median(np.sqrt(np.square(difference).mean(1))))
+    spread = max(member.spread or 0, np.median(values.std(1).mean(1)))
+    # Two folds have no closer pair, so they must differ by more than unrelated rows do.
+    limit = 1.5 * spread if len(folds) == 2 else max(CLOSE * spread, 5 * sorted(gaps)[len(gaps) // 4])
+    if max(gaps) > limit + 20 * spread / values.shape[1] > 0:  # on a few hard rows, sound folds differ widely
+        first, second = pairs[np.argmax(gaps)]
+        raise InputError(
+            f"Folds {first + 1} and {second + 1} of {member.name} ({folds[first].origin}, {folds[second].origin}) do "
+            "not agree, as if one were flipped, on another scale, or a column of something else. Correct or remove "
+            "it or, if both are right, average them yourself."
+        )
 
 
 def in_columns_of(first: Source, fold: Source) -> Array:

@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from ensemblelab.core.errors import InputError, listed
+from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.files.blocks import Block
+from ensemblelab.tool.readers.files.opening import from_python
 from ensemblelab.tool.readers.files.sheet import Sheet
-from ensemblelab.tool.readers.names import find_name, shared_name, without_fold, without_split
+from ensemblelab.tool.readers.names import find_name, shared_name, without_fold, without_split, words
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.tables.rows import free_columns
 from ensemblelab.tool.scores.classes import folded, without_class
@@ -36,8 +37,9 @@ def claimed_blocks(
     names = layout.names
     found: Claims = defaultdict(list)
     spare = []
+    blocks = with_series_named(blocks, layout)
     for block in blocks:
-        claims = list(named_claims(block, names)) or list(stacked_claims(block, layout, options))
+        claims = list(named_claims(block, layout, options)) or list(stacked_claims(block, layout, options))
         for position, claim in claims:
             found[position].append(claim)
         if not claims:
@@ -52,22 +54,57 @@ def claimed_blocks(
         others = f" These match no member: {listed(unused)}." if unused else ""
         raise InputError(f"No scores for {listed(missing or names)}.{others} Name a file's member as NAME=FILE.")
     for position, own in found.items():
-        whole = [claim for claim in own if not claim.is_fold]
-        if len(whole) > 1:
-            raise InputError(f"{whole[0].block.origin} and {whole[1].block.origin} both match {names[position]}.")
-        if whole:  # a member's own file, such as the mean that the user made, comes before its folds
-            unused += [claim.block.name for claim in own if claim.is_fold]
-            found[position] = whole
+        found[position] = chosen = one_reading(names[position], own, options)
+        unused += [claim.block.name for claim in own if claim.is_fold and not chosen[0].is_fold]
     return {n: found[n] for n in wanted or sorted(found)}, unused  # an ensemble that needs no member still needs rows
 
 
-def named_claims(block: Block, names: list[str]) -> Iterator[tuple[int, Claim]]:
+def one_reading(name: str, claims: list[Claim], options: Options) -> list[Claim]:
+    """Return the member's one block, or else its folds. Ask if several of them could be meant."""
+    claims = [claim for claim in claims if claim.block.origin not in options.ignore] or claims
+    readings = [[claim] for claim in claims if not claim.is_fold]
+    folds = [claim for claim in claims if claim.is_fold]
+    if folds and not (readings and is_mean_of(readings[0][0].block, folds[0].block)):
+        readings.append(folds)
+    if len(readings) == 1:
+        return readings[0]
+    origins, choices = [claim.block.origin for claim in claims], {}
+    for reading in readings:
+        own = [claim.block.origin for claim in reading]
+        choices[f"it is {listed(own, 2)}"] = {"ignore": [origin for origin in origins if origin not in own]}
+    raise Question(f"{readings[0][0].block.origin} and {readings[1][0].block.origin} both match {name}.", choices)
+
+
+def is_mean_of(block: Block, fold: Block) -> bool:
+    """Tell whether a block can be the mean that the user made of the folds, and not the validation scores."""
+    first, second = (len(b.content.lines if isinstance(b.content, Sheet) else b.content) for b in (block, fold))
+    return first == second and not {"oof", "val", "valid", "validation", "train"} & set(words(block.name))
+
+
+def with_series_named(blocks: list[Block], layout: Layout) -> list[Block]:
+    """Give each Series in a list to the member whose name it has, or whose name it had in the fit."""
+    titles = [[*b.content.titles.values()][-1] for b in blocks if b.axis == 0 and isinstance(b.content, Sheet)]
+    if len(set(titles)) < len(blocks):
+        return blocks
+    fitted, named = ["".join(member.titles) for member in layout.members], []
+    for block, title in zip(blocks, titles, strict=True):
+        position = fitted.index(title) if fitted.count(title) == 1 else find_name([title], layout.names)
+        named.append(block if position is None else replace(block, name=layout.names[position]))
+    return named
+
+
+def named_claims(block: Block, layout: Layout, options: Options) -> Iterator[tuple[int, Claim]]:
     """Yield the member after which a block is named, or of which it is a fold."""
+    names = layout.names
     known_as = [block.name, block.alias]
     is_nameless = not without_split(without_fold(block.name))  # predictions.csv and fold0.csv go by their folder
     folders = list(block.folders) if is_nameless else []
     position = find_name(known_as + folders if without_fold(block.name) == block.name else known_as, names)
-    if position is not None:
+    if position is not None and block.parts and (layout.members[position].has_one_column or block.parts[0].ndim == 2):
+        for n, part in enumerate(block.parts):  # each fold keeps its index and its titles
+            fold = from_python(f"{block.origin}[{n}]", part, options)
+            yield position, Claim(replace(block, origin=fold.origin, content=cast(Sheet, fold.content)), is_fold=True)
+    elif position is not None:
         yield position, Claim(block)
     elif (position := find_name(list(map(without_fold, known_as + folders)), names)) is not None:
         yield position, Claim(block, is_fold=True)

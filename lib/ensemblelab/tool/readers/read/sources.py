@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from ensemblelab.core.errors import Question, listed
+from ensemblelab.core.probabilities import probability_rows
 from ensemblelab.tool.readers.files.blocks import Block
 from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import CONFIDENCE, LABEL_NAMES, lists_classes, plain
@@ -19,6 +20,7 @@ from ensemblelab.tool.readers.tables.rows import rows_by_title
 from ensemblelab.tool.readers.tables.source import Source, array_source
 from ensemblelab.tool.readers.tables.target import Target
 from ensemblelab.tool.scores.classes import Classes
+from ensemblelab.tool.scores.kinds import which_kind
 from ensemblelab.tool.scores.layout import Layout, MemberLayout, TableLayout
 from ensemblelab.tool.scores.rows import Rows
 
@@ -59,11 +61,17 @@ def sources_of(claims: Claims, layout: Layout, options: Options, target: Target 
                 folds += folds_in_table(source, member, layout, options)
         sources.append(replace(mean_of_folds(folds, member, layout, options), name=member.name))
         require_known_order(sources[-1], member, layout.classes)
+        require_known_kind(sources[-1], member)
     return sources
 
 
 def require_known_order(source: Source, member: MemberLayout, classes: Classes) -> None:
     """Ask about columns that have lost their titles, if those of the fit were not in the order of the classes."""
+    if source.width == 1 and member.has_one_column and member.order and not member.order_declared:
+        fitted, named = classes.named_in("".join(member.titles)), classes.named_in("".join(source.columns))
+        if named is None and fitted is not None and classes.known_positive == 1 - fitted:
+            scored = {f"it scores {name}": {"order": {member.name: [name]}} for name in classes.names}
+            raise Question(f"{source.origin} does not name its class, and the fit had {member.titles[0]!r}.", scored)
     if source.columns or member.order or member.kind == "top-k" or not 1 < source.width == len(member.titles):
         return
     positions, _ = classes.columns_of(member.name, member.titles, source.width)
@@ -71,6 +79,17 @@ def require_known_order(source: Source, member: MemberLayout, classes: Classes) 
         orders = np.take(classes.names, np.argsort(positions)).tolist(), classes.names
         choices = {f"they are {listed(order)}": {"order": {member.name: order}} for order in orders}
         raise Question(f"{source.origin} does not name its columns, and their order is ambiguous.", choices)
+
+
+def require_known_kind(source: Source, member: MemberLayout) -> None:
+    """Ask about scores that are now called probabilities but were logits, or the reverse, if they could be either."""
+    if member.declared or member.kind not in ("logits", "probabilities") or source.values.dtype == object:
+        return
+    other = "probabilities" if member.kind == "logits" else "logits"
+    was_called_so, is_called_so = (other[:4] in "".join(own).casefold() for own in (member.titles, source.columns))
+    if is_called_so and not was_called_so and probability_rows(source.values, exclusive=False).all():
+        message = f"{source.origin} is titled as {other}, but {member.name} was fitted on {member.kind}."
+        raise which_kind(message, member.name, other, member.kind)
 
 
 def table_of(block: Block, rows: Rows, side: Sheet | None, layout: Layout) -> Source:

@@ -1,5 +1,6 @@
 """One member's scores as logits, by its layout. No row's result depends on another row."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,10 @@ def read_member(source: Source, member: MemberLayout, layout: Layout) -> MemberL
     task, classes = layout.task, layout.classes
     if task.numeric:
         return MemberLogits(numbers_of(source, numeric=True)[:, 0], [], "")
+    if source.confidences is not None and member.has_one_column:  # the fit had the score of one of the two classes
+        is_scored = classes.encode(as_text(source.values[:, 0]), source.place) == classes.names.index(member.order[0])
+        chances = np.where(is_scored[:, None], source.confidences, 1 - source.confidences)
+        source, member = replace(source, values=chances, confidences=None), replace(member, kind="probabilities")
     if source.confidences is not None or (task.exclusive and member.kind in ("labels", "top-k") and source.width == 1):
         return read_votes(source, member, classes)
 
