@@ -44,6 +44,8 @@ def describe_provenance(readings: list[Provenance]) -> list[str]:
     alike = defaultdict(list)
     for r in readings:
         how = f"{r.kind}; rows {r.rows}" + (f"; classes {r.classes}" if r.classes else "")
+        if r.columns:
+            how += f"; scores in {listed(r.columns, 3)}"
         if r.decimal:
             how += f"; decimal mark {r.decimal!r}"
         source = r.file if r.name in r.file or r.file.endswith(" split") else f"{r.name} ({r.file})"
