@@ -1,6 +1,6 @@
 """Matching the rows of two files: by id, by key columns, or by position."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection
 from itertools import chain, product
 from typing import NamedTuple
@@ -196,24 +196,19 @@ def renamed_keys(rows: Rows, reference: Rows, shared: Collection[str]) -> dict[s
     """Return the other columns that have the values of exactly one in the reference, as store and store_nbr do."""
     if not (rows.keys and reference.keys):
         return {}
-    own, wanted = (by_counts(file, shared) for file in (rows, reference))
+    # Counting each column's values once spares most pairs the slow comparison.
+    own, wanted = (value_counts(file, set(map(plain, shared))) for file in (rows, reference))
     pairs = {}
-    for counts in filter(wanted.__contains__, own):
-        for title, other in product(own[counts], wanted[counts]):
-            if have_same_values(codes := codes_of(rows.keys[title], reference.keys[other])):
-                pairs[title, other] = codes
+    for title, other in product(own, wanted):
+        if own[title] == wanted[other] and have_same_values(codes := codes_of(rows.keys[title], reference.keys[other])):
+            pairs[title, other] = codes
     # Stores and items that both go by the numbers 1 to 10 could be paired in two ways.
     uses = Counter(chain(*map(enumerate, pairs)))
     return {" = ".join(pair): codes for pair, codes in pairs.items() if uses[0, pair[0]] == uses[1, pair[1]] == 1}
 
 
-def by_counts(rows: Rows, shared: Collection[str]) -> dict[bytes, list[str]]:
-    """Group the unshared keys by how often their values occur, which is quicker than comparing every pair."""
-    groups, taken = defaultdict(list), set(map(plain, shared))
-    for title, cells in rows.keys.items():
-        if plain(title) not in taken:
-            groups[as_index(cells).value_counts().to_numpy().tobytes()].append(title)
-    return groups
+def value_counts(rows: Rows, but: Collection[str]) -> dict[str, list[int]]:
+    return {t: as_index(cells).value_counts().tolist() for t, cells in rows.keys.items() if plain(t) not in but}
 
 
 def match(rows: Rows, reference: Rows, name: str = "", stated: str | None = None) -> Join:

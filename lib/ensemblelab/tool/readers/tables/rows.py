@@ -23,7 +23,8 @@ def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int], lik
         ids = [0]
     for column in ids:
         if column not in scores:
-            return with_later_visits(rows_with_ids(sheet, column, keys, known, like))
+            may_repeat = column not in sheet.named(*ID_NAMES)  # as patient_id may
+            return rows_with_ids(sheet, column, keys, known, like, may_repeat)
 
     # Other columns name the rows together. If one does so alone, it can also match ids that have another title.
     naming = sorted({*fitted, *unseen}.intersection(keys))
@@ -36,15 +37,6 @@ def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int], lik
     if known.keys and not fitted:  # the fit's keys have other titles here
         rows = replace(rows, required=tuple(sheet.titles[c] for c in naming if sheet.count(c) > 1))
     return replace(rows, named_by=tuple(sheet.titles_of(naming)))
-
-
-def with_later_visits(rows: Rows) -> Rows:
-    """Let the other keys help to name the rows, where an id that may be a group's, such as a patient's, repeats."""
-    ids = rows.named_by or (rows.id_name,)
-    may_name_a_group = rows.named_by or (rows.id_name in rows.keys and plain(rows.id_name) not in ID_NAMES)
-    if rows.identified or not may_name_a_group or rows.are_told_apart_by(ids) or not rows.are_told_apart_by(rows.keys):
-        return rows
-    return replace(rows, ids=None, id_name="", named_by=tuple(rows.keys), required=(*rows.required, *ids))
 
 
 def last_column(sheet: Sheet, known: TableLayout) -> list[int]:
@@ -82,9 +74,14 @@ def index_columns(sheet: Sheet) -> list[int]:
 
 
 def rows_with_ids(
-    sheet: Sheet, column: int | None, keys: list[int], known: TableLayout, like: Rows | None = None
+    sheet: Sheet,
+    column: int | None,
+    keys: list[int],
+    known: TableLayout,
+    like: Rows | None = None,
+    may_repeat: bool = False,
 ) -> Rows:
-    """Return the rows that this column names, or else any index."""
+    """Return the rows that this column names, or else any index. Where an id may repeat, the other keys help it."""
     cells = {sheet.titles[key]: sheet.columns[key] for key in keys}
     required = tuple(sheet.titles_of(sheet.named(*known.keys)))
     rows = Rows(sheet.origin, sheet.lines, sheet.unit, frame_index=sheet.index, keys=cells, required=required)
@@ -94,11 +91,11 @@ def rows_with_ids(
     named = with_ids(rows, sheet, column, sheet.titles.get(column, "id"), like)
     if named.index.is_unique or column not in keys:
         return named
-    if named.id_name in required:  # the user said that it names a group, or a time
-        return replace(rows, named_by=tuple(filter(required.__contains__, cells)))
-    if any(map(are_dates, cells.values())) and rows.are_told_apart_by(cells):  # a series, on many days
-        return replace(rows, named_by=tuple(cells), required=tuple(cells))
-    return named
+    is_stated = named.id_name in required  # the user said that it names a group, or a time
+    dates = [title for title in cells if are_dates(cells[title])]  # of a series, on many days
+    if (is_stated or dates or may_repeat) and rows.are_told_apart_by(cells):
+        return replace(rows, named_by=tuple(cells), required=(*required, named.id_name, *dates))
+    return replace(rows, named_by=tuple(filter(required.__contains__, cells))) if is_stated else named
 
 
 def with_ids(rows: Rows, sheet: Sheet, column: int, title: str, like: Rows | None = None) -> Rows:
