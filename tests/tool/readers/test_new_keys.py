@@ -136,3 +136,8 @@ def test_the_layout_is_reported():
     problem = read(save("a.csv", id=IDS, forecast=GUESS), PRICE)
     assert problem.provenance[0].columns == ["forecast"]
     assert problem.remarks == ["The rows are named by id."]
+
+
+def test_a_total_below_a_panel_is_pointed_out():
+    with pytest.raises(InputError, match="line 121 looks like a summary"):
+        read(save("a.csv", day=[*DAYS[:-1], "Total"], shop=SHOPS, pred=GUESS), PRICE[:-1])

@@ -54,7 +54,9 @@ def join(rows: Rows, reference: Rows, name: str = "", stated: str | None = None)
     if joined := join_by_keys(keys | renamed_keys(rows, reference, keys), rows, reference, name):
         return joined
     if not all(np.array_equal(*codes) for codes in keys.values()):
-        message = f"{rows.origin} and {reference.origin} differ in the columns {listed(keys)}."
+        message = (
+            f"{rows.origin} and {reference.origin} differ in the columns {listed(shared_columns(rows, reference))}."
+        )
         raise which_join(f"{message} Give both an id column, or sort them alike.", name, "position")
     refuse_rival_names(rows, reference, name)
     if not (rows.identified or reference.identified or stated):

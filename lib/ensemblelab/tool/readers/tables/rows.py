@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError
 from ensemblelab.tool.readers.files.dates import are_dates
 from ensemblelab.tool.readers.files.sheet import Sheet
@@ -85,6 +86,9 @@ def rows_with_ids(
     cells = {sheet.titles[key]: sheet.columns[key] for key in keys}
     required = tuple(sheet.titles_of(sheet.named(*known.keys)))
     rows = Rows(sheet.origin, sheet.lines, sheet.unit, frame_index=sheet.index, keys=cells, required=required)
+    dates = [title for title in cells if are_dates(cells[title])]  # of a series, on many days
+    for title in dates:
+        refuse_summary(rows, cells[title])
     if column is None:
         indexes = index_columns(sheet)
         return with_ids(rows, sheet, indexes[0], "") if indexes else rows
@@ -92,7 +96,6 @@ def rows_with_ids(
     if named.index.is_unique or column not in keys:
         return named
     is_stated = named.id_name in required  # the user said that it names a group, or a time
-    dates = [title for title in cells if are_dates(cells[title])]  # of a series, on many days
     if (is_stated or dates or may_repeat) and rows.are_told_apart_by(cells):
         return replace(rows, named_by=tuple(cells), required=(*required, named.id_name, *dates))
     return replace(rows, named_by=tuple(filter(required.__contains__, cells))) if is_stated else named
@@ -108,6 +111,10 @@ def with_ids(rows: Rows, sheet: Sheet, column: int, title: str, like: Rows | Non
         return rows
     if rows.index.hasnans or "" in rows.index:
         raise InputError(f"{rows.place((sheet.text(column) == '').argmax())}: the id is blank. Fill it in.")
-    if plain(str(ids[-1])) in SUMMARIES:
-        raise InputError(f"{rows.place(-1)} looks like a summary of the rows above. Remove it.")
+    refuse_summary(rows, ids)
     return rows
+
+
+def refuse_summary(rows: Rows, cells: Array) -> None:
+    if plain(str(cells[-1])) in SUMMARIES:
+        raise InputError(f"{rows.place(-1)} looks like a summary of the rows above. Remove it.")
