@@ -86,7 +86,7 @@ def assemble(layout: Layout, sources: dict[int, Source], target: Target | None, 
         scores[position] = read.logits
         sources[position] = replace(source, values=np.empty((0, 0)))  # so that its memory, or its file's, is freed
         ignored = [*source.block.ignored, *source.ignored]
-        titles = [] if {member.name, *layout.classes.names}.issuperset(source.columns) else source.columns
+        titles = [] if read.matched.endswith("by name") or source.columns == [member.name] else source.columns
         how = member.kind, source.joined, read.matched, ignored, member.decimal, titles
         accounts.append(Provenance(member.name, source.origin, *how))
 

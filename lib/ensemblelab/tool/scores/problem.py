@@ -30,7 +30,7 @@ class Provenance:
     classes: str
     ignored: list[str]
     decimal: str | None = None  # the mark, if its numbers have commas
-    columns: Sequence[str] = ()  # their titles, unless those are only the member's name or the classes'
+    columns: Sequence[str] = ()  # their titles, unless those just name the member or its classes
 
 
 @dataclass(frozen=True)
