@@ -56,7 +56,9 @@ def test_class_weight_favours_the_class_that_it_names(labels):
     assert risk(member, X, y) == pytest.approx(log_loss(y, held_out(member, X, y)))
 
 
-@pytest.mark.parametrize("metric", [f1_score, "f1", make_scorer(f1_score), make_scorer(lambda y, called: f1_score(y, called))])
+@pytest.mark.parametrize(
+    "metric", [f1_score, "f1", make_scorer(f1_score), make_scorer(lambda y, called: f1_score(y, called))]
+)
 def test_f1_is_of_the_class_1(metric):
     expected = f1_score(2 - Y, held_out(GaussianNB(), X, 2 - Y, "predict"))
     assert risk(GaussianNB(), X, 2 - Y, metric) == pytest.approx(expected)
