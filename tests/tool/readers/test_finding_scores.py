@@ -61,12 +61,21 @@ def test_a_word_in_a_title_does_not_choose_between_two_columns(labels, title, ri
         {"prediction": DECIDED, "probability": CHANCE},
         {"label": YES, "age": SHUFFLE, "note": "fine", "mine": CHANCE},
         {"label": DECIDED, "score": CHANCE},
+        {"pred": DECIDED, "churn_prob": CHANCE},
+        {"fare": PRICE, "survived": CHANCE},
+        {"ratio": OTHER, "predicted_risk": CHANCE},
         {"prediction_label": DECIDED, "prediction_score": SURE},
     ],
     ids=" ".join,
 )
 def test_the_one_column_that_can_be_meant_is_taken(columns):
     close(result(fitted(YES, oof=CHANCE), save("a.csv", columns)), CHANCE)
+
+
+@pytest.mark.parametrize("beside", [{"ratio": OTHER}, {"target": YES}])
+def test_a_blank_does_not_hand_the_scores_to_another_column(beside):
+    with pytest.raises(InputError, match=r"which column|blank"):
+        fitted(YES, oof=CHANCE).predict(save("a.csv", beside, mine=np.r_[CHANCE[1:], np.nan]))
 
 
 def test_numbered_classes_beside_a_feature():

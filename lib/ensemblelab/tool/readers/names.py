@@ -91,7 +91,8 @@ def titles_output_of(title: str, member: str, subjects: tuple[str, ...] = ()) ->
     own = set(words(without_fold(title))) - neutral
     if own <= {"y"}:  # it has no word for an output, but may be the member's name
         return without_split(title) == without_split(member) != ""
-    return plain(title) in PREDICTION_NAMES or all(word == "forecast" or SCORE_WORDS.fullmatch(word) for word in own)
+    says_so = plain(title) in PREDICTION_NAMES or words(title)[0] == "predicted"
+    return says_so or all(word == "forecast" or SCORE_WORDS.fullmatch(word) for word in own)
 
 
 @lru_cache(4096)

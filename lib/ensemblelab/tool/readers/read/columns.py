@@ -4,7 +4,11 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
+import numpy as np
+
+from ensemblelab.core.arrays import Floats
 from ensemblelab.core.errors import InputError, Question
+from ensemblelab.core.probabilities import ROUNDING
 from ensemblelab.tool.readers.files.sheet import Sheet, which_column
 from ensemblelab.tool.readers.names import (
     CONFIDENCE,
@@ -106,8 +110,24 @@ def possible_columns(member: MemberLayout, sheet: Sheet, free: list[int], layout
     if layout.task.numeric:
         return outputs or sorted({*of_its_type(member, sheet, free), *as_labels}) or free
     if outputs:
-        free = sorted({*outputs, *filter(sheet.is_fractional, as_labels)})
-    return of_its_type(member, sheet, free) or free
+        rivals = [c for c in free if c in as_labels or is_decided_by(sheet, outputs[0], c)]
+        free = sorted({*outputs, *filter(sheet.is_fractional, rivals)})
+    free = of_its_type(member, sheet, free) or free
+    if member.kind == "probabilities" and not outputs:  # a fare is none, though a column with a bad cell may be
+        return [c for c in free if not np.any(np.abs(numbers_in(sheet, c) - 0.5) > 0.5 + ROUNDING)] or free
+    return free
+
+
+def is_decided_by(sheet: Sheet, decision: int, score: int) -> bool:
+    """Tell whether a column of 0 and 1 only says where a score passes 0.5, as `pred` may beside `churn_prob`."""
+    is_same = np.array_equal(numbers_in(sheet, decision), numbers_in(sheet, score) > 0.5)
+    return is_same and mentions_score(sheet.titles[score])
+
+
+def numbers_in(sheet: Sheet, column: int) -> Floats:
+    """Return a column's numbers, which are NaN if it has other cells."""
+    numbers = sheet.numbers_or_none(column)
+    return np.full(len(sheet.lines), np.nan) if numbers is None else numbers
 
 
 def outputs_among(member: MemberLayout, sheet: Sheet, columns: list[int], layout: Layout) -> list[int]:
@@ -117,9 +137,7 @@ def outputs_among(member: MemberLayout, sheet: Sheet, columns: list[int], layout
     for column in columns:
         title = sheet.titles[column]
         names_a_class = len(classes.names) == 2 and classes.named_in(title) is not None
-        is_a_rating = layout.task.numeric and CONFIDENCE.search(
-            title
-        )  # no quantity is called `score` for being predicted
+        is_a_rating = layout.task.numeric and CONFIDENCE.search(title)  # a `score` beside a price may be a feature
         if names_a_class or (titles_output_of(title, member.name, subjects) and not is_a_rating):
             outputs.append(column)
     return outputs
@@ -166,8 +184,8 @@ def top_columns(member: MemberLayout, sheet: Sheet, free: list[int], layout: Lay
 
 def is_confidence(member: MemberLayout, sheet: Sheet, vote: int, score: int, layout: Layout) -> bool:
     """Tell whether a binary score is that of the class beside it, and not that of the positive one, or ask."""
-    title, numbers = sheet.titles[score], sheet.numbers_or_none(score)
-    if numbers is None or not ((numbers >= 0.5) & (numbers <= 1)).all():
+    title, numbers = sheet.titles[score], numbers_in(sheet, score)
+    if not ((numbers >= 0.5) & (numbers <= 1)).all():
         return False
     if plain(title) in ("confidence", "predictionscore"):
         return True

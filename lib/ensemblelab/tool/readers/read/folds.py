@@ -49,7 +49,7 @@ def titles_folds(source: Source, member: MemberLayout, layout: Layout, options: 
     if source.width == len(layout.classes.names):
         if member.kind == "logits" or has_named_columns(titles) or are_classes(source.values, member.kind):
             return False
-    elif COUNTS_MODELS.search(stem) or titles_output_of(stem, member.name):
+    elif stem == "V" or COUNTS_MODELS.search(stem) or titles_output_of(stem, member.name):  # R writes V1, V2
         return True
     if options.member_axis is None:
         message = f"{source.origin} has the columns {listed(titles)}, but {member.name} was fitted on one."
