@@ -1,5 +1,7 @@
 """New files in which `predict` must find a member's scores: it takes the only reading, or asks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -186,3 +188,19 @@ def test_a_list_of_folds_keeps_their_indexes_and_titles():
 def test_one_row_of_a_table_of_members():
     table = pd.DataFrame({"a": GUESS, "b": GUESSES[0]})
     close(result(Ensemble.fit(table, PRICE, "average"), table.iloc[7, ::-1]), [table.iloc[7].mean()])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_square_stack_is_asked_about_only_if_the_fit_stored_no_axis(axis):
+    np.save("oof.npy", np.moveaxis(GUESSES, 0, axis)), np.save("test.npy", np.moveaxis(GUESSES[:, :5], 0, axis))
+    ensemble = Ensemble.fit("oof.npy", PRICE, "average")
+    close(result(ensemble, "test.npy"), GUESSES.mean(0)[:5])
+    members = [replace(member, axis=None) for member in ensemble.schema.members]
+    older = replace(ensemble, schema=replace(ensemble.schema, members=members))
+    close(result(older, "test.npy", **offered(older.predict, "test.npy")[axis]), GUESSES.mean(0)[:5])
+
+
+def test_a_key_is_no_member_though_the_scores_are_missing():
+    keys = {"date": pd.date_range("2024", periods=N // 3).repeat(3), "store": np.arange(N) % 3}
+    with pytest.raises(InputError, match="no column of scores"):
+        Ensemble.fit([save("a.csv", keys), save("b.csv", keys, pred=GUESS)], save("y.csv", keys, target=PRICE))

@@ -72,6 +72,12 @@ class Columns:
         """Tell whether a column is titled as an output, or as the labels are, which is how a submission has it."""
         return self.is_output(column) or plain(self.titles[column]) in map(plain, self.evidence.label_titles)
 
+    def is_feature(self, column: int, has_a_model: bool = False) -> bool:
+        """Tell whether the labels' file has this column too, and it is not what the table predicts."""
+        target = self.evidence.target
+        is_shared = self.named and target.rows.origin != self.table.origin and target.sheet.named(self.titles[column])
+        return bool(is_shared) and (has_a_model or not (column in self.votes or self.is_prediction(column)))
+
     def is_constant(self, column: int) -> bool:
         return len(self.sample) >= FEWEST_ROWS and len(pd.unique(self.cells[column])) == 1
 
@@ -91,7 +97,9 @@ class Columns:
         others = sorted(set(free).difference(*models))
         singles, reasons = [], {}
         for column in others:
-            if column not in self.stated and len(free) > 1 and (reason := self.why_no_member(column, models, others)):
+            # A table's only column is its member, unless it is a key, such as a store's number.
+            has_rival = len(free) > 1 or (column in self.whole and self.is_feature(column))
+            if column not in self.stated and has_rival and (reason := self.why_no_member(column, models, others)):
                 reasons[column] = reason
             else:
                 singles.append(column)
@@ -121,6 +129,8 @@ class Columns:
                 source = replace(source, name=name, block=replace(table.block, alias=f"{table.name}/{name}"))
                 if not self.named:  # numbers that count the members name no classes
                     source = replace(source, columns=[])
+                if np.ndim(table.block.content) == 2:  # type: ignore[arg-type]
+                    source = replace(source, block=replace(source.block, axis=1))  # an array with its examples first
             sources.append(source)
         return sources
 
@@ -200,8 +210,7 @@ class Columns:
             return "repeats the scores"
         if self.is_constant(column) and (has_a_model or column in self.whole):  # a constant fraction may be a baseline
             return "constant"
-        is_feature = target.rows.origin != self.table.origin and target.sheet.named(title)
-        if is_feature and self.named and (has_a_model or not (is_vote or self.is_prediction(column))):
+        if self.is_feature(column, has_a_model):
             return "stands beside the labels too"
         truth = target.cells if column in self.text and len(target.columns) == 1 else target.as_numbers
         if truth is not None and len(cells) >= FEWEST_ROWS and np.array_equal(cells, truth):

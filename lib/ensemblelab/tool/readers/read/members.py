@@ -10,7 +10,7 @@ import numpy as np
 
 from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.files.blocks import Block
-from ensemblelab.tool.readers.files.opening import from_python
+from ensemblelab.tool.readers.files.opening import from_python, which_axis
 from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import find_name, shared_name, without_fold, without_split, words
 from ensemblelab.tool.readers.options import Options
@@ -133,8 +133,10 @@ def stacked_claims(block: Block, layout: Layout, options: Options) -> Iterator[t
     if not axes:
         raise InputError(f"{block.origin} has the shape {shape}, but that of the fit had {count} members.")
     axis = options.member_axis
+    if axis is None and first.axis is None and len(axes) == 2:  # versions 1 to 4 stored only an axis that was stated
+        raise which_axis(block.origin, shape, "members")
     if axis is None:
-        axis = first.axis if first.axis in axes else axes[-1]  # the examples come first, unless the fit had them second
+        axis = first.axis if first.axis in axes else axes[0]
     for position, layer in zip(positions, replace(block, content=content).layers(axis), strict=True):
         yield position, Claim(layer)
 
