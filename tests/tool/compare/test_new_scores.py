@@ -290,3 +290,10 @@ def test_a_flipped_voter_is_found_among_voters():
     ensemble.predict(new)
     with pytest.raises(InputError, match="--trust c"):
         ensemble.predict(new | {"c": 1 - new["c"]})
+
+
+def test_compare_offers_no_answer_that_the_test_files_would_not_get():
+    (scores, y), (new, y_new) = prices(0), prices(1, 10)
+    unclear = {name: np.random.default_rng(0).choice(scores[name], (5, 10)) for name in new}
+    with pytest.raises(InputError, match="Save the test scores as"):
+        compare(scores, y, test_scores=unclear, test_labels=y_new)

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ensemblelab.core.errors import InputError
+from ensemblelab.core.errors import InputError, Question
 from ensemblelab.core.library import ScoreLibrary
 from ensemblelab.core.validation import row_weights
 from ensemblelab.tool.compare.budgets import Budget, Costs, find_budget
@@ -22,6 +22,8 @@ from ensemblelab.tool.readers.tables.row_values import row_values
 from ensemblelab.tool.scores.layout import Layout
 from ensemblelab.tool.scores.problem import Problem, library_in, library_problem
 
+# These fields of Options describe the validation files. The layout holds them, and test files are read by that.
+OF_VALIDATION_FILES: dict[str, Any] = {"kinds": {}, "order": {}, "member_axis": None}
 PerRow = str | Path | ArrayLike | None  # a column, a file, or a value for each row
 
 
@@ -123,10 +125,13 @@ def read_test(layout: Layout, scores: Any, labels: Any, options: Options, groups
     """Read the test scores. Columns that gave the validation rows' groups, weights or times do so here too."""
     columns = {key: name for key, name in options.per_row.items() if isinstance(name, str) and not Path(name).is_file()}
     options = replace(options, groups=columns.get("groups"), weights=columns.get("weights"), time=columns.get("time"))
-    options = replace(options, kinds={}, order={}, member_axis=None)  # the layout holds them now
-    return with_scaled_weights(
-        read(scores, layout, with_arguments(options, groups=groups, sample_weight=weights), labels)
-    )
+    options = with_arguments(replace(options, **OF_VALIDATION_FILES), groups=groups, sample_weight=weights)
+    try:
+        return with_scaled_weights(read(scores, layout, options, labels))
+    except Question as question:
+        if all(answer.keys() & OF_VALIDATION_FILES for answer in question.choices.values()):  # none would be heard
+            raise InputError(f"{question.cause} Save the test scores as the validation scores were saved.") from None
+        raise
 
 
 def with_scaled_weights(problem: Problem) -> Problem:
