@@ -59,7 +59,7 @@ def timings() -> dict[str, dict[str, float]]:
     for classes in 2, 10:
         fitted, labels = scores_of(FITTED, classes, 0)
         for form in FORMS:
-            ensemble = Ensemble.fit(saved_as(form, fitted), labels, "super-learner")
+            ensemble = Ensemble.fit(saved_as(form, fitted), labels)
             for rows, repeats in (1, 30), (100_000, 2):
                 new, _ = scores_of(rows, classes, 1)
                 table[f"{rows:,} × {classes}, {form}"] = {

@@ -20,6 +20,7 @@ COLLAPSE = 0.5  # of the fit's concordance; a shuffle leaves none of it, and a f
 QUANTILES = 0.7, 0.99  # of the fit's gaps: the first finds a slight fault in many rows, the second a gross one in few
 SHARES_BEYOND = 0.35, 0.03  # of honest new rows, with a margin since those quantiles are estimates
 CHANCE = 5e-5  # that an honest batch has so many wide gaps
+FEWEST_TO_DISAGREE = math.ceil(math.log(CHANCE, min(SHARES_BEYOND)))  # rows, even if every gap is wide
 NARROWEST = 0.1  # a smaller gap is never wide, even between copies of one model
 ALIKE = 0.2  # rows that vary by less, in standard units, are taken for one example
 FAR = 2.0  # how many times wider than any in the fit a ratio must be, after allowing for a long tail
@@ -44,7 +45,7 @@ class Peer:
 
     def disagrees(self, own: Floats, other: Floats) -> bool:
         """Tell whether the concordance has collapsed, on too many rows for chance."""
-        if concordance(own, other) > COLLAPSE * self.concordance:
+        if len(own) < FEWEST_TO_DISAGREE or concordance(own, other) > COLLAPSE * self.concordance:
             return False
         if max(own.var(0).mean(), other.var(0).mean()) < ALIKE**2:
             return False  # near-copies of one example, such as a patient's, are no more evidence than one row
@@ -57,7 +58,7 @@ class Peer:
             return False
         honest = self.widest_ratio * (1 + LONG_TAIL / len(own))
         is_far = log_ratios(own, other, size) > honest + math.log(FAR)
-        return bool(2 * is_far.sum() > len(is_far))
+        return bool(2 * np.count_nonzero(is_far) > len(is_far))
 
 
 def gaps(own: Floats, other: Floats) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 from ensemblelab.core.arrays import Array, Floats, subsample
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.core.probabilities import are_probabilities
+from ensemblelab.tool.compare.agreement import FEWEST_TO_DISAGREE
 from ensemblelab.tool.compare.diagnostics import trust_flag
 from ensemblelab.tool.compare.score_ranges import (
     CERTAIN,
@@ -102,6 +103,8 @@ def unlike_themselves(problem: Problem, fitted: Mapping[int, ScoreRange], rows: 
 
 def apart_from_peers(problem: Problem, fitted: Mapping[int, ScoreRange], rows: Array | slice) -> Faults:
     """Find members that have left most of their peers. Of two that have parted, the one that moved comes first."""
+    if len(problem.scores) < FEWEST_TO_DISAGREE and not problem.schema.task.numeric:
+        return  # only numbers can show a fault in so few rows
     standard = {
         member: (comparable(problem, member, rows, old) - old.means) / old.deviation
         for member, old in fitted.items()
@@ -110,12 +113,13 @@ def apart_from_peers(problem: Problem, fitted: Mapping[int, ScoreRange], rows: A
     scores, found = problem.scores[rows], []
     for member, own in standard.items():
         peers = [peer for peer in fitted[member].peers if peer.member in standard]
-        left = [
-            peer
-            for peer in peers
-            if peer.disagrees(own, standard[peer.member])
-            or peer.is_out_of_scale(scores[:, member], scores[:, peer.member], fitted[member].size)
-        ]
+        left, size = [], fitted[member].size
+        for asked, peer in enumerate(peers):
+            if 2 * (asked - len(left)) >= len(peers):
+                break  # it has stayed with half of them, so the rest cannot matter
+            is_off_scale = peer.is_out_of_scale(scores[:, member], scores[:, peer.member], size)
+            if is_off_scale or peer.disagrees(own, standard[peer.member]):
+                left.append(peer)
         if 2 * len(left) > len(peers):
             others = listed(problem.schema.names[peer.member] for peer in left)
             causes = "on another scale, flipped, in another order of rows, or with a second sigmoid or softmax"

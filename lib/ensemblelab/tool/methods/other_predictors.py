@@ -154,9 +154,17 @@ class Tamed:
         rows = namespace(predictions).arange(predictions.shape[0], device=predictions.device)
         return predictions[rows, order[rows, middle]][:, None]
 
-    def __call__(self, predictions: Floats) -> Floats:
+    def pulled_in(self, predictions: Floats) -> Floats:
         median = self.median(predictions)
         return predictions.clip(median - self.reach, median + self.reach)
+
+    def __call__(self, predictions: Floats) -> Floats:
+        if not isinstance(predictions, np.ndarray):  # an exported graph cannot choose its rows
+            return self.pulled_in(predictions)
+        # Sorting is slow, and only the few rows that span more than the reach can change.
+        tamed, is_wide = predictions.astype(np.float64), np.ptp(predictions, axis=1) > self.reach
+        tamed[is_wide] = self.pulled_in(tamed[is_wide])
+        return tamed
 
 
 @dataclass(frozen=True)
