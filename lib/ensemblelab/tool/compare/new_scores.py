@@ -11,7 +11,7 @@ import numpy as np
 from ensemblelab.core.arrays import Array, Floats, subsample
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.core.probabilities import are_probabilities
-from ensemblelab.tool.compare.agreement import FEWEST_TO_DISAGREE
+from ensemblelab.tool.compare.agreement import FEWEST_TO_DISAGREE, Peer
 from ensemblelab.tool.compare.diagnostics import trust_flag
 from ensemblelab.tool.compare.score_ranges import (
     CERTAIN,
@@ -113,7 +113,8 @@ def apart_from_peers(problem: Problem, fitted: Mapping[int, ScoreRange], rows: A
     scores, found = problem.scores[rows], []
     for member, own in standard.items():
         peers = [peer for peer in fitted[member].peers if peer.member in standard]
-        left, size = [], fitted[member].size
+        left: list[Peer] = []
+        size = fitted[member].size
         for asked, peer in enumerate(peers):
             if 2 * (asked - len(left)) >= len(peers):
                 break  # it has stayed with half of them, so the rest cannot matter
