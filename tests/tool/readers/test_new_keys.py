@@ -16,8 +16,12 @@ DAYS = np.repeat(pd.date_range("2025-03-01", periods=N // 4).astype(str), 4)
 SHOPS = np.tile([11, 12, 13, 14], N // 4)
 PANEL = {"day": DAYS, "shop": SHOPS}
 WITHIN_DAYS = np.lexsort([SHUFFLE, DAYS])
-RENAMED = [{"day": DAYS, "branch": SHOPS}, {"branch": SHOPS, "when": pd.to_datetime(DAYS).strftime("%d.%m.%Y")}]
-UNLIKE = [{"id": DAYS + "/" + SHOPS.astype(str)}, {"day": DAYS, "branch": np.char.add("S", SHOPS.astype(str))}]
+RENAMED = [{"day": DAYS, "branch": SHOPS}, {"branch": SHOPS, "when": pd.to_datetime(DAYS)}]
+UNLIKE = [
+    {"branch": SHOPS, "when": pd.to_datetime(DAYS).strftime("%d.%m.%Y")},
+    {"id": DAYS + "/" + SHOPS.astype(str)},
+    {"day": DAYS, "branch": np.char.add("S", SHOPS.astype(str))},
+]
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ class Rows:
     frame_index: pd.Index | None = None  # of the pandas object that the rows came from
     keys: dict[str, Array] = field(default_factory=dict)  # the columns that describe a row, such as its store
     named_by: tuple[str, ...] = ()  # the keys that a result carries in place of ids
-    required: tuple[str, ...] = ()  # the keys that identified the fit's rows, and so must agree between files
+    required: tuple[str, ...] = ()  # the plain titles of the keys that identified the fit's rows, which must agree
     fractions: dict[str, Array] = field(default_factory=dict)  # columns that may be a row's coordinates
     join_name: str = ""  # what --join calls the file, if it is no member's
 
@@ -71,6 +71,11 @@ class Rows:
     def identified(self) -> bool:
         """Whether the ids tell the rows apart."""
         return not self.are_counted and self.index.is_unique
+
+    @property
+    def are_named(self) -> bool:
+        """Whether a titled id, or the keys that stand in for one, say which row is which."""
+        return bool(self.id_name) or self.are_told_apart_by(self.named_by)
 
     def are_told_apart_by(self, titles: Collection[str]) -> bool:
         """Tell whether these keys together name each row."""

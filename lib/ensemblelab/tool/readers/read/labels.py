@@ -10,7 +10,7 @@ from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import LABEL_NAMES
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.tables.fold_files import with_folds_concatenated
-from ensemblelab.tool.readers.tables.joins import require_same_length
+from ensemblelab.tool.readers.tables.joins import join
 from ensemblelab.tool.readers.tables.rows import free_columns, rows_by_title
 from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.readers.tables.target import Target, labelled_sheet, titled_labels, which_labels
@@ -43,7 +43,7 @@ def named_as_stated(target: Target, scored: Rows, options: Options) -> Target:
     """Give labels that are said to be in the scores' order those scores' keys, so that all members join on them."""
     if options.join.get(TEST_LABELS) != "position":
         return target
-    require_same_length(scored, target.rows)
+    join(scored, target.rows, stated="position")  # which refuses another number of rows
     return replace(target, rows=replace(scored, origin=target.rows.origin, numbers=target.rows.numbers))
 
 

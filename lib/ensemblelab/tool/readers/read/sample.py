@@ -10,6 +10,7 @@ import pandas as pd
 from ensemblelab.core.arrays import Integers
 from ensemblelab.tool.readers.files.opening import load_table
 from ensemblelab.tool.readers.files.sheet import Sheet, from_frame
+from ensemblelab.tool.readers.names import plain
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.read.sources import located_rows
 from ensemblelab.tool.readers.tables.joins import BY_POSITION, match, shared_columns, which_join
@@ -45,7 +46,7 @@ def sample_order(problem: Problem, sample: Rows, stated: str | None = None) -> I
     if how == BY_POSITION and rival is not None and rows.id_name and sample.id_name:  # dates in one, numbers in one
         raise which_join(f"{rows.origin} and {sample.origin} have unlike ids, which run in different orders.", "like")
     for title, (own, wanted) in shared_columns(rows, sample).items():
-        is_placeholder = title not in rows.required and not np.ptp(wanted)  # the column to be filled
+        is_placeholder = plain(title) not in rows.required and not np.ptp(wanted)  # the column to be filled
         if not is_placeholder and not np.array_equal(own[positions], wanted):
             message = f"{rows.origin} and {sample.origin} differ in the column {title}, so they may be other rows."
             raise which_join(message, "like")

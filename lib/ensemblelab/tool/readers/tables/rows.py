@@ -35,8 +35,6 @@ def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int], lik
     rows = rows_with_ids(sheet, next(filter(sheet.is_unique, alone), None), keys, known, like)
     if not rows.id_name and rows.identified and not fitted and sheet.levels < 2:
         return rows  # by the index that pandas wrote
-    if known.keys and not fitted:  # the fit's keys have other titles here
-        rows = replace(rows, required=tuple(sheet.titles[c] for c in naming if sheet.count(c) > 1))
     return replace(rows, named_by=tuple(sheet.titles_of(naming)))
 
 
@@ -84,7 +82,7 @@ def rows_with_ids(
 ) -> Rows:
     """Return the rows that this column names, or else any index. Where an id may repeat, the other keys help it."""
     cells = {sheet.titles[key]: sheet.columns[key] for key in keys}
-    required = tuple(sheet.titles_of(sheet.named(*known.keys)))
+    required = tuple(map(plain, known.keys))
     rows = Rows(sheet.origin, sheet.lines, sheet.unit, frame_index=sheet.index, keys=cells, required=required)
     dates = [title for title in cells if are_dates(cells[title])]  # of a series, on many days
     for title in dates:
@@ -95,10 +93,10 @@ def rows_with_ids(
     named = with_ids(rows, sheet, column, sheet.titles.get(column, "id"), like)
     if named.index.is_unique or column not in keys:
         return named
-    is_stated = named.id_name in required  # the user said that it names a group, or a time
-    if (is_stated or dates or may_repeat) and rows.are_told_apart_by(cells):
-        return replace(rows, named_by=tuple(cells), required=(*required, named.id_name, *dates))
-    return replace(rows, named_by=tuple(filter(required.__contains__, cells))) if is_stated else named
+    is_stated = plain(named.id_name) in required  # the user said that it names a group, or a time
+    if is_stated or ((dates or may_repeat) and rows.are_told_apart_by(cells)):
+        return replace(rows, named_by=tuple(cells), required=(*required, *map(plain, (named.id_name, *dates))))
+    return named
 
 
 def with_ids(rows: Rows, sheet: Sheet, column: int, title: str, like: Rows | None = None) -> Rows:
