@@ -11,12 +11,12 @@ from ensemblelab.tool.readers.checks.label_check import LabelCheck, check_own_la
 from ensemblelab.tool.readers.checks.repeats import with_repeats_grouped
 from ensemblelab.tool.readers.checks.unfilled import rows_to_drop, unpredicted
 from ensemblelab.tool.readers.files.formats import MAX_NUMBERS
+from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.tables.alignment import Gap, leading_rows
 from ensemblelab.tool.readers.tables.joins import BY_POSITION, which_join
 from ensemblelab.tool.readers.tables.logits import read_member
 from ensemblelab.tool.readers.tables.row_values import folds_in, other_columns, row_values
-from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.readers.tables.target import Target
 from ensemblelab.tool.scores.layout import Layout
 from ensemblelab.tool.scores.problem import Problem, Provenance
@@ -29,7 +29,7 @@ def labelled_rows(sources: list[Source], target: Target, gaps: list[Gap], option
     """Give the labels their folds, groups, weights and times, and keep the rows that every file has."""
     if not target.rows.identified and sources:
         target = replace(target, rows=target.rows.named_like(leading_rows(sources)))
-    sheets = [target.sheet, *filter(None, (source.sheet for source in sources))]
+    sheets = [target.sheet, *(source.sheet for source in sources)]
     given = row_values(sheets, target.rows, options)
     if options.fold_column:
         given.setdefault("folds", folds_in(sheets))
@@ -79,13 +79,13 @@ def assemble(layout: Layout, sources: dict[int, Source], target: Target | None, 
         read = read_member(source, member, layout)
         if source.order_is_guess and not (check and check.bears_out(read.logits)):
             message = f"{source.origin} has no ids, and the other files differ in their order."
-            raise which_join(message, source.block.name)
+            raise which_join(message, source.file)
         if target and check:
-            check_own_labels(source, read.logits, target, labels, layout)
+            check_own_labels(source, read.logits, target, labels, layout, options)
             check.check(source, member, read)
         scores[position] = read.logits
-        sources[position] = replace(source, values=np.empty((0, 0)))  # so that its memory, or its file's, is freed
-        ignored = [*source.block.ignored, *source.ignored]
+        sources[position] = replace(source, values=None)  # so that its memory, or its file's, is freed
+        ignored = [f"{title} ({reason})" for title, reason in source.ignored.items()]
         titles = [] if read.matched.endswith("by name") or source.columns == [member.name] else source.columns
         how = member.kind, source.joined, read.matched, ignored, member.decimal, titles
         accounts.append(Provenance(member.name, source.origin, *how))

@@ -4,11 +4,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
-from ensemblelab.tool.scores.classes import affixes
+from ensemblelab.tool.scores.classes import affixes, without_class
 
 # Titles as `plain` spells them.
 ID_NAMES = (
@@ -73,26 +75,15 @@ def is_id_like(title: str) -> bool:
     return has_the_word and plain(title) not in (*LABEL_NAMES, *FOLD_NAMES)
 
 
-def is_generic(title: str) -> bool:
-    """Tell whether a title says only that its column is a model's output, as prob and predicted_class do."""
-    meaningful = [word for word in words(title) if word not in ("label", "class", "value")]
+def is_generic(title: str, subjects: str = "") -> bool:
+    """Tell whether a title says only that its column is a model's output, as prob does, but for these `subjects`."""
+    meaningful = set(words(title)).difference(words(f"label class value {subjects}"))
     return bool(meaningful) and all(map(SCORE_WORDS.fullmatch, meaningful))
 
 
 def mentions_score(title: str) -> bool:
     """Tell whether any word of a title marks a model's output, as in xgb_prob and pred2."""
     return any(SCORE_WORDS.fullmatch(word.rstrip("0123456789")) for word in words(title))
-
-
-@lru_cache(4096)
-def titles_output_of(title: str, member: str, subjects: tuple[str, ...] = ()) -> bool:
-    """Tell whether a title names a member's output, as xgb_prob and pred_price do, but not pred_std or walk_score."""
-    neutral = {"label", "class", "value", "mean", "test", "target", *words(" ".join((member, *subjects)))}
-    own = set(words(without_fold(title))) - neutral
-    if own <= {"y"}:  # it has no word for an output, but may be the member's name
-        return without_split(title) == without_split(member) != ""
-    says_so = plain(title) in PREDICTION_NAMES or words(title)[0] == "predicted"
-    return says_so or all(word == "forecast" or SCORE_WORDS.fullmatch(word) for word in own)
 
 
 @lru_cache(4096)
@@ -107,8 +98,8 @@ def lists_classes(title: str) -> bool:
 
 @lru_cache(4096)
 def without_fold(name: str) -> str:
-    """Return what resnet_fold0, fold1-resnet and resnet_f2 share."""
-    return FOLD_IN_NAME.sub("", name).lstrip("-_ ")
+    """Return what resnet_fold0, fold1-resnet and resnet/f2 share."""
+    return FOLD_IN_NAME.sub("", name).strip("-_ /")
 
 
 @lru_cache(4096)
@@ -117,35 +108,25 @@ def without_split(name: str) -> str:
     return " ".join(word for word in words(name) if word not in SPLIT_WORDS)
 
 
-def names_of_files(paths: Sequence[Path]) -> list[str]:
+def names_of_files(paths: Sequence[Path]) -> Iterator[str]:
     """Name each file by its stem. Files of one stem take their folder too, or else whatever parts of theirs differ."""
-    parts = defaultdict(set)
+    by_stem = defaultdict(set)
     for path in paths:
-        parts[stem(path)].add(path.absolute().parts)
-    names = []
+        by_stem[stem(path)].add(path.absolute().parts[::-1])
     for path in paths:
-        own, own_parts, namesakes = stem(path), path.absolute().parts, parts[stem(path)]
+        parts = path.absolute().parts[::-1]
+        namesakes = by_stem[stem(path)]
+        levels = list(map(set, zip_longest(*namesakes)))  # the files' own names, then their folders', and so on
         if len(namesakes) == 1:
-            names.append(own)
-        elif len({other[-2] for other in namesakes}) == len(namesakes):
-            names.append(f"{own_parts[-2]}/{own}")
+            yield stem(path)
+        elif len(levels[1]) == len(namesakes):
+            yield f"{parts[1]}/{stem(path)}"
         else:  # gbm/0/predictions.csv and forest/0/predictions.csv
-            depths = range(-len(own_parts), 0)
-            differing = [d for d in depths if len({other[max(d, -len(other))] for other in namesakes}) > 1]
-            names.append("/".join(own_parts[d] for d in differing))
-    return names
+            yield "/".join([part for part, level in zip(parts, levels, strict=False) if len(level) > 1][::-1])
 
 
 def stem(path: Path) -> str:
     return re.sub(r"(\.[A-Za-z]+)?(\.(gz|zip|bz2|xz|zst))?$", "", path.name, count=1, flags=re.IGNORECASE) or path.name
-
-
-@lru_cache(16)
-def by_stem(names: tuple[str, ...]) -> dict[str, list[int]]:
-    positions = defaultdict(list)
-    for position, name in enumerate(names):
-        positions[without_split(name)].append(position)
-    return dict(positions)
 
 
 def find_name(candidates: Sequence[str], names: Sequence[str]) -> int | None:
@@ -154,17 +135,37 @@ def find_name(candidates: Sequence[str], names: Sequence[str]) -> int | None:
         if candidate in names:
             return names.index(candidate)
     for candidate in filter(None, candidates):
-        # xgb_new_test is nearer to xgb_new_val than to xgb_val.
-        by_distance = defaultdict(list)
-        for position in by_stem(tuple(names)).get(without_split(candidate), ()):
-            own, given = set(words(names[position])), set(words(candidate))
-            # In the fit, "new" told one model from another, unless every member had it.
-            if "new" not in own - given or all("new" in words(name) for name in names):
-                by_distance[len(own ^ given)].append(position)
+        # xgb_new_test is nearer to xgb_new_val than to xgb_val, and xgb_test is not xgb_new at all.
+        by_distance, given = defaultdict(list), set(words(candidate))
+        for position, name in enumerate(names):
+            if without_split(name) == without_split(candidate) and "new" not in set(words(name)) - given:
+                by_distance[len(given.symmetric_difference(words(name)))].append(position)
         nearest = by_distance[min(by_distance, default=0)]
         if len(nearest) == 1:
             return nearest[0]
     return None
+
+
+def class_sets(titles: Mapping[int, str], classes: Collection[str]) -> dict[str, list[int]]:
+    """Find the sets of columns that name every folded class, such as rf_cat and rf_dog, by what they share: "rf"."""
+    by_stem = defaultdict(list)
+    for column, title in titles.items():
+        by_stem[without_class(title, classes)].append(column)
+    return {stem: own for stem, own in by_stem.items() if stem is not None and len(own) == len(classes)}
+
+
+def top_columns(titles: Mapping[Any, str], fractional: Collection[Any] = ()) -> list[Any]:
+    """Find the columns that list the likeliest classes, followed by as many with the confidences in them."""
+    confidences, lists = [], defaultdict(list)
+    for column, title in titles.items():
+        if column in fractional or CONFIDENCE.search(title):
+            confidences.append(column)
+        elif lists_classes(title):
+            lists[plain(title).rstrip("0123456789")].append(column)
+    for _, classes in sorted(lists.items(), reverse=True):  # prediction before label, which may be the truth
+        if len(classes) == len(confidences):
+            return classes + confidences
+    return []
 
 
 def shared_name(titles: Sequence[str]) -> str:

@@ -10,11 +10,11 @@ from ensemblelab.core.arrays import MANY_CLASSES, Array, Floats, Integers, subsa
 from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.core.probabilities import ROUNDING
 from ensemblelab.tool.readers.checks.association import Truth, standardised
-from ensemblelab.tool.readers.options import COLUMN_CHOICES
+from ensemblelab.tool.readers.files.source import Source
+from ensemblelab.tool.readers.options import COLUMN_CHOICES, Options
 from ensemblelab.tool.readers.tables.joins import which_join
 from ensemblelab.tool.readers.tables.logits import MemberLogits, read_member
-from ensemblelab.tool.readers.tables.source import Source
-from ensemblelab.tool.readers.tables.target import Target
+from ensemblelab.tool.readers.tables.target import Target, titled_labels
 from ensemblelab.tool.scores.kinds import LINEAR, which_kind
 from ensemblelab.tool.scores.layout import Layout, MemberLayout
 
@@ -48,7 +48,7 @@ class LabelCheck:
                 message = (
                     f"{source.origin} was joined to the labels {source.joined}, but fits far better the other way."
                 )
-                raise which_join(message, source.block.name)
+                raise which_join(message, source.file)
         if self.layout.task.numeric:
             return
 
@@ -70,7 +70,7 @@ class LabelCheck:
             raise Question(
                 f"{member.name} fits the labels far better with its classes in another order{or_sign}.", answers
             )
-        if member.kind == "logits" and not (member.declared or source.block.kind):
+        if member.kind == "logits" and not (member.declared or source.kind):
             self.check_logits(source.take(self.rows), member, read)
 
     def is_plainly_right(self, logits: Floats) -> bool:
@@ -100,7 +100,7 @@ class LabelCheck:
             if self.truth.is_decisive(np.nansum(own - other, 1)):
                 message = f"{sample.origin}: the scores of {name} fit the labels far better as probabilities."
                 raise which_kind(message, name, LINEAR, "logits")
-        if exclusive and sample.width == 2 and not sample.block.columns_are and not member.order_declared:
+        if exclusive and sample.width == 2 and not sample.columns_are and not member.order_declared:
             columns = standardised(np.nan_to_num(values, posinf=0, neginf=0)).T
             if all(self.truth.is_decisive(self.truth.columns[:, 1] * column) for column in columns):
                 raise Question(f"Both columns of {sample.origin} rise with the same class.", COLUMN_CHOICES)
@@ -131,19 +131,24 @@ class LabelCheck:
         return bool(is_shifted or is_shrunk or is_stretched)
 
 
-def check_own_labels(source: Source, logits: Floats, target: Target, labels: Array, layout: Layout) -> None:
+def check_own_labels(
+    source: Source, logits: Floats, target: Target, labels: Array, layout: Layout, options: Options
+) -> None:
     """Require labels beside the scores to be the true ones, but for rounding, or the member's own predictions."""
-    if source.sheet is None or source.label is None or labels.ndim > 1:
+    sheet = source.sheet
+    if labels.ndim > 1 or sheet.origin == target.sheet.origin:
         return
-    cells = source.sheet.text(source.label)
-    if layout.task.numeric:
-        agree = np.isclose(source.sheet.numbers(source.label), labels, rtol=1e-6, atol=1e-3 * labels.std())
-    else:
-        own = layout.classes.encode(cells, source.rows.place)
-        agree = (own == labels) | np.array_equal(own, logits.argmax(1))
-    if not agree.all():
-        at = agree.argmin()
-        raise InputError(
-            f"The labels differ: {source.rows.place(at)} has {cells[at]!r}, but {target.rows.place(at)} has "
-            f"{target.cells[at]!r}. Check that the files hold the same examples."
-        )
+    for column in titled_labels(sheet, options)[:1]:
+        if layout.task.numeric:
+            agree = np.isclose(sheet.numbers(column), labels, rtol=1e-6, atol=1e-3 * labels.std())
+        elif sheet.is_fractional(column):
+            continue  # among classes, that is a score
+        else:
+            own = layout.classes.encode(sheet.text(column), source.rows.place)
+            agree = (own == labels) | np.array_equal(own, logits.argmax(1))
+        if not agree.all():
+            at = agree.argmin()
+            raise InputError(
+                f"The labels differ: {source.rows.place(at)} has {sheet.text(column)[at]!r}, but "
+                f"{target.rows.place(at)} has {target.cells[at]!r}. Check that the files hold the same examples."
+            )

@@ -6,10 +6,10 @@ import numpy as np
 
 from ensemblelab.core.arrays import Array, Floats
 from ensemblelab.core.errors import Question
+from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.patterns import is_whole
 from ensemblelab.tool.readers.tables.alignment import Gap
-from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.readers.tables.target import Target
 from ensemblelab.tool.scores.kinds import FILLS
 from ensemblelab.tool.scores.task import Task

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblelab.core.arrays import Array, Floats, Integers
-from ensemblelab.core.errors import InputError, Question
+from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.files.numbers import FRACTION, MISSING, WHOLE, decimal_mark, is_number, parsed
 from ensemblelab.tool.readers.names import plain
 from ensemblelab.tool.readers.patterns import is_whole
@@ -104,14 +104,8 @@ class Sheet:
             return not is_whole(cells)
         return not self.is_text(column) and bool(FRACTION.search("\n".join(map(str, cells.tolist()))))
 
-    def decimal_of(self, columns: Iterable[int]) -> str | None:
-        """Return the decimal mark that was stated, or that these columns prove if they have commas."""
-        cells = []
-        for column in columns:
-            if self.columns[column].dtype == object and not self.is_text(column):
-                cells += self.first_cells(column)
-        text = "\n".join(cells)
-        return self.decimal or (decimal_mark(text) if "," in text else None)
+    def contents(self, column: int) -> Array:
+        return self.text(column) if self.is_text(column) else self.numbers(column)
 
     def numbers(self, column: int) -> Floats:
         """Return the cells as numbers, with any decimal mark, thousands separator or percent sign."""
@@ -135,7 +129,7 @@ class Sheet:
         text = "\n".join(cells)
         if "," not in text and (self.separator == "," or decimal_mark(text) == "." or "." not in text):
             return "."  # one file of a set may be plain, though the others have decimal commas
-        mark = self.decimal or decimal_mark(text)
+        mark = decimal_mark(text) or self.decimal
         if mark is None:
             at = cells.str.contains("[.,]").to_numpy().argmax()
             marks = {"the decimal mark is a comma": {"decimal": ","}, "it is a point": {"decimal": "."}}
@@ -159,6 +153,8 @@ def from_columns(origin: str, columns: Iterable[Array], titles: Iterable[str] = 
     """Make a sheet of arrays that are equally long. Their strings become Python's, as those of pandas are."""
     cells = dict(enumerate(columns))
     for column, array in cells.items():
+        if len(array) != len(cells[0]):
+            raise InputError(f"{origin}: {listed(titles)} should each have one entry for every example.")
         if array.dtype.kind in "US":
             cells[column] = array.astype(object)
     return Sheet(origin, cells, np.arange(1, len(cells[0]) + 1), dict(enumerate(titles)))

@@ -16,7 +16,7 @@ from charset_normalizer import from_bytes
 from pandas.io.common import get_handle
 
 from ensemblelab.core.errors import InputError
-from ensemblelab.tool.readers.files.numbers import NUMBER, PROOFS, decimal_mark, is_number
+from ensemblelab.tool.readers.files.numbers import NUMBER, decimal_mark, is_number
 from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.names import ID_NAMES, KNOWN, is_generic, is_id_like, plain
 from ensemblelab.tool.readers.options import Options
@@ -72,9 +72,8 @@ def read_text(path: Path, options: Options, as_written: bool = False) -> Sheet:
             raise InputError(f"{path}, line {line}: more cells than the header's {len(header)}. Correct that line.")
         columns.append(cells.to_numpy())
         titles += title
-    decimal = options.decimal
-    if separator != "," and any(map(PROOFS[","].search, numbers.values())):  # one column speaks for the sheet
-        decimal = decimal or ","
+    written = "\n".join(numbers.values())
+    decimal = (decimal_mark(written) if "," in written else None) or options.decimal  # one column speaks for the sheet
     cells_by_column, line_numbers = dict(enumerate(columns)), frame.index.to_numpy()
     return Sheet(str(path), cells_by_column, line_numbers, dict(enumerate(titles)), "line", decimal, separator)
 
@@ -135,8 +134,8 @@ def is_one_column(lines: list[str], options: Options) -> bool:
     first, *rest = map(str.strip, lines)
     if not all(map(NUMBER.fullmatch, rest)) or re.search(" |,.*,", "\n".join(rest)):
         return False
-    if (options.decimal == "," and not re.search("[;\t]", first)) or not re.search(r"[,;|\s]", first):
-        return True  # as stated, or under a header of one word
+    if not re.search("[,;|\t]", first) or (options.decimal == "," and is_number(first)):
+        return True  # under one title, or as stated
     are_probabilities = all(map(re.compile(r"0,\d+|\d,\d+[eE]-\d+|[01](,0+)?").fullmatch, rest))
     return are_probabilities and max(map(len, rest), default=0) > 3  # 0,1 and 1,0 are one-hot rows
 

@@ -11,9 +11,14 @@ import pandas as pd
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError
 from ensemblelab.tool.readers.files.sheet import Sheet
-from ensemblelab.tool.readers.names import LABEL_NAMES
+from ensemblelab.tool.readers.names import LABEL_NAMES, mentions_score
+from ensemblelab.tool.readers.options import Options
 
 PRINTED = re.compile(r"(?:tensor\(|array\()?\[([^[\]]*)](.*\))?", re.DOTALL)  # by Python, NumPy or torch
+
+
+def with_scores_spread(sheet: Sheet, options: Options) -> Sheet:
+    return with_vectors_spread(sheet, lambda title: mentions_score(title) and title not in options.ignore)
 
 
 def with_vectors_spread(sheet: Sheet, is_sought: Callable[[str], bool]) -> Sheet:

@@ -9,9 +9,9 @@ import numpy as np
 from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.files.numbers import MISSING
 from ensemblelab.tool.readers.files.sheet import as_text
+from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.infer.members import is_votes
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.readers.tables.target import Target
 from ensemblelab.tool.scores.classes import INTEGER, Classes, exact, folded, has_named_columns, spellings
 from ensemblelab.tool.scores.layout import MemberLayout

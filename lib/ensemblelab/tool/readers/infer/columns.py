@@ -1,6 +1,6 @@
 """Which columns of a table are which member. A column is left out only if it is stated or proved to be none."""
 
-from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
 
@@ -10,21 +10,23 @@ import pandas as pd
 from ensemblelab.core.arrays import Array, subsample
 from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.core.probabilities import probability_rows
-from ensemblelab.tool.readers.checks.association import Truth, standardised
-from ensemblelab.tool.readers.infer.tables import Evidence
+from ensemblelab.tool.readers.files.source import Source
+from ensemblelab.tool.readers.infer.label_column import NOISE, fit
 from ensemblelab.tool.readers.infer.top_classes import top_classes
 from ensemblelab.tool.readers.names import (
     COUNTS_MODELS,
+    LABEL_NAMES,
     PREDICTION_NAMES,
     SIDE_NAMES,
+    class_sets,
     is_generic,
     mentions_score,
     plain,
     shared_name,
 )
-from ensemblelab.tool.readers.options import COLUMN_CHOICES
+from ensemblelab.tool.readers.options import COLUMN_CHOICES, Options
 from ensemblelab.tool.readers.patterns import FEWEST_ROWS, find_distributions, is_whole, same_partition
-from ensemblelab.tool.readers.tables.source import Source
+from ensemblelab.tool.readers.tables.target import Target
 from ensemblelab.tool.scores.classes import affixes, folded, has_named_columns, without_class
 from ensemblelab.tool.scores.task import Task
 
@@ -36,8 +38,9 @@ class Columns:
     member by itself: a binary score, a number or a vote.
     """
 
-    def __init__(self, table: Source, task: Task, evidence: Evidence, has_twin: bool) -> None:
-        self.table, self.task, self.evidence, self.classes = table, task, evidence, evidence.classes
+    def __init__(self, table: Source, task: Task, target: Target, options: Options, has_twin: bool) -> None:
+        self.table, self.task, self.target, self.classes = table, task, target, target.classes(options)
+        self.label_titles = set(map(plain, (*options.label_columns[: len(target.columns) == 1], *LABEL_NAMES)))
         self.has_twin = has_twin  # another table has the same titles, so each is probably one model's
         self.titles = [*(table.columns or [""] * table.width), *table.words]
         self.cells: list[Array] = [*table.values.T, *table.words.values()]
@@ -51,7 +54,7 @@ class Columns:
         self.stated: set[int] = set()  # to be members
         self.stems: dict[int, str] = {}  # of the columns that are named after a class: "rf" of rf_cat
         for column, title in enumerate(self.titles):
-            if title in evidence.options.kinds or evidence.options.columns == "members":
+            if title in options.kinds or options.columns == "members":
                 self.stated.add(column)
             if self.named and not task.numeric and (stem := without_class(title, self.classes)) is not None:
                 self.stems[column] = stem
@@ -70,12 +73,12 @@ class Columns:
 
     def is_prediction(self, column: int) -> bool:
         """Tell whether a column is titled as an output, or as the labels are, which is how a submission has it."""
-        return self.is_output(column) or plain(self.titles[column]) in map(plain, self.evidence.label_titles)
+        return self.is_output(column) or plain(self.titles[column]) in self.label_titles
 
     def is_feature(self, column: int, has_a_model: bool = False) -> bool:
         """Tell whether the labels' file has this column too, and it is not what the table predicts."""
-        target = self.evidence.target
-        is_shared = self.named and target.rows.origin != self.table.origin and target.sheet.named(self.titles[column])
+        labels = self.target.sheet
+        is_shared = self.named and labels.origin != self.table.origin and labels.named(self.titles[column])
         return bool(is_shared) and (has_a_model or not (column in self.votes or self.is_prediction(column)))
 
     def is_constant(self, column: int) -> bool:
@@ -89,9 +92,9 @@ class Columns:
         """Return the table's members, or ask about the columns that could be one."""
         everything = list(range(len(self.titles)))
         free = list(filter(self.is_free, everything)) or everything
-        if self.task.exclusive and not self.table.block.columns_are:
-            by_votes_first = sorted(free, key=self.votes.__contains__, reverse=True)
-            if member := top_classes(self.table, by_votes_first, self.whole, self.evidence):
+        if self.task.exclusive and not self.table.columns_are:
+            cells = {self.titles[c]: self.cells[c] for c in free if not self.is_feature(c)}
+            if member := top_classes(self.table, cells, self.target, self.classes):
                 return [member]
         models = self.models(sorted(set(free) - self.text - self.stated))
         others = sorted(set(free).difference(*models))
@@ -108,31 +111,33 @@ class Columns:
             doubtful += filter(self.predicts_the_labels, set(everything) - set(free))
         if doubtful:
             raise self.question(doubtful, bool(models))
-        return self.sources([*models, *([c] for c in singles)], reasons)
+        return list(self.sources([*models, *([c] for c in singles)], reasons))
 
-    def sources(self, members: list[list[int]], reasons: dict[int, str]) -> list[Source]:
+    def sources(self, members: list[list[int]], reasons: dict[int, str]) -> Iterator[Source]:
         """Name a member after its table if it is alone there, and otherwise after its columns."""
-        left_out, ignored = sorted(set(range(len(self.titles))).difference(*members)), []
-        for c in left_out:
-            ignored.append(f"column {self.titles[c] or c + 1!r} ({reasons.get(c, 'describes the rows')})")
-        table = replace(self.table, words={}, ignored=tuple(ignored), others=tuple(self.titles_of(left_out)))
-        sources = []
+        left_out = sorted(set(range(len(self.titles))).difference(*members))
+        ignored = {self.titles[c] or f"column {c + 1}": reasons.get(c, "describes the rows") for c in left_out}
+        table = replace(self.table, words={}, ignored=self.table.ignored | ignored)
         for columns in members:
-            source = replace(table, columns=list(filter(None, self.titles_of(columns))))
+            titles = list(filter(None, self.titles_of(columns)))
             if len(columns) == 1:
-                source = replace(source, values=self.cells[columns[0]][:, None])
-            elif len(columns) < table.width:
-                source = replace(source, values=table.values[:, columns])
-            if len(members) > 1 or table.block.columns_are == "members":
-                name = shared_name(source.columns) if self.named or len(columns) == 1 else ""
-                name = name or f"{table.name}-{columns[0] // len(columns)}"
-                source = replace(source, name=name, block=replace(table.block, alias=f"{table.name}/{name}"))
-                if not self.named:  # numbers that count the members name no classes
-                    source = replace(source, columns=[])
-                if np.ndim(table.block.content) == 2:  # type: ignore[arg-type]
-                    source = replace(source, block=replace(source.block, axis=1))  # an array with its examples first
-            sources.append(source)
-        return sources
+                source = replace(table, columns=titles, values=self.cells[columns[0]][:, None])
+            else:
+                source = replace(
+                    table,
+                    columns=titles,
+                    values=table.values[:, columns] if len(columns) < table.width else table.values,
+                )
+            if len(members) > 1 or table.columns_are == "members":
+                name = shared_name(titles) if titles and (self.named or len(columns) == 1) else ""
+                source = replace(
+                    source,
+                    name=name or f"{table.name}-{columns[0] // len(columns)}",
+                    parents=(table.name,),
+                    columns=titles if self.named else [],  # numbers that count the members name no classes
+                    axis=None if table.flat else 1,  # an array has its examples first
+                )
+            yield source
 
     def question(self, columns: list[int], beside_models: bool) -> InputError:
         titles = self.titles_of(columns)
@@ -160,10 +165,9 @@ class Columns:
 
     def named_by_class(self, columns: list[int], has_distribution: bool) -> list[list[int]]:
         """Find sets of columns such as rf_cat, rf_dog and knn_cat, knn_dog."""
-        by_stem = defaultdict(list)
-        for column in filter(self.stems.__contains__, columns):
-            by_stem[self.stems[column]].append(column)
-        sets = {stem: own for stem, own in by_stem.items() if len(own) == len(self.classes) > 1}
+        sets = class_sets(
+            {c: self.titles[c] for c in columns if c in self.stems and len(self.classes) > 1}, self.classes
+        )
 
         # Beside rf_cat and rf_dog, rf_fox is a class that no label shows. Then only the sums can find the models.
         for column in set(columns).difference(*sets.values()):
@@ -180,9 +184,9 @@ class Columns:
         sample = np.nan_to_num(self.sample[:, columns], posinf=2, neginf=-1)
         if not self.task.exclusive or probability_rows(sample).mean() > 0.5:
             return True  # a score for each label, or probabilities with some bad rows that will be pointed out
-        if self.votes.issuperset(columns) or self.table.block.columns_are == "members":
+        if self.votes.issuperset(columns) or self.table.columns_are == "members":
             return False  # a table of voters, or a DataFrame that was passed in place of a mapping
-        if len(self.classes) > 2 or self.table.block.kind:
+        if len(self.classes) > 2 or self.table.kind:
             return True  # one column could not score so many classes, or the archive's key is "logits"
 
         # With two classes, two columns may be one model's logits or two models' scores.
@@ -197,7 +201,7 @@ class Columns:
 
     def why_no_member(self, column: int, models: list[list[int]], others: list[int]) -> str | None:
         """Return the proof, if there is one, that a column outside the models is no member of its own."""
-        cells, title, target = self.cells[column], self.titles[column], self.evidence.target
+        cells, title, target = self.cells[column], self.titles[column], self.target
         is_vote = column in self.votes
         has_a_model = bool(models) or any(map(self.is_prediction, set(others) - {column}))
         if column in self.text and not is_vote:
@@ -236,18 +240,12 @@ class Columns:
             return False
         # What is left are whole numbers that are no classes: rounded predictions, or else a feature.
         if self.task.numeric:
-            return not self.evidence.target.could_be_predicted_by(self.cells[column])
+            return not self.target.could_be_predicted_by(self.cells[column])
         return bool(self.votes.intersection(singles)) or not self.whole.issuperset(singles)
 
     def predicts_the_labels(self, column: int) -> bool:
         """Tell whether a column such as `entropy` may be a model of that name. Weights follow the labels by design."""
-        target, scores = self.evidence.target, self.cells[column]
-        if column in self.text | self.whole or "weight" in plain(self.titles[column]) or len(target.columns) > 1:
+        if column in self.text | self.whole or "weight" in plain(self.titles[column]) or len(self.target.columns) > 1:
             return False
-        if self.task.numeric:
-            return bool(np.nanmean((scores - target.numbers()) ** 2) < target.numbers().var())
-        truth, scores = (
-            Truth(standardised(1.0 * (target.cells == target.cells[0])[:, None])),
-            standardised(scores[:, None]),
-        )
-        return len(self.classes) == 2 and (truth.rises_with(scores) or truth.rises_with(-scores))
+        scores = np.nan_to_num(self.cells[column])[:, None]
+        return fit(self.target.sheet, self.target.columns[0], scores, 1) > 2 * NOISE / len(scores)

@@ -11,9 +11,9 @@ import pandas as pd
 from ensemblelab.core.arrays import Floats, subsample
 from ensemblelab.tool.readers.checks.association import standardised
 from ensemblelab.tool.readers.files.sheet import Sheet
+from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.names import LABEL_NAMES, VAGUE_LABEL_NAMES
 from ensemblelab.tool.readers.patterns import find_distributions
-from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.readers.tables.target import Target, which_labels
 
 MOST_SCORES = 2_000_000  # that are examined

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ensemblelab.tool.readers.files.opening import Saved, as_sheet, open_labels
+from ensemblelab.tool.readers.assembly import Labelled
+from ensemblelab.tool.readers.files.opening import open_labels
 from ensemblelab.tool.readers.files.sheet import Sheet
+from ensemblelab.tool.readers.files.source import NO_ROWS, Source
 from ensemblelab.tool.readers.infer.rows import find_rows
 from ensemblelab.tool.readers.names import LABEL_NAMES, is_generic, mentions_score, plain
 from ensemblelab.tool.readers.options import Options
@@ -21,28 +23,30 @@ from ensemblelab.tool.readers.tables.target import (
 from ensemblelab.tool.scores.rows import Rows
 
 
-def find_labels(files: list[Saved], labels: Any, scores: Any, options: Options) -> tuple[list[Saved], Target]:
-    """Return the files of scores, and the labels. `labels` is None if they stand beside the scores."""
+def find_labels(sources: list[Source], labels: Any, scores: Any, options: Options) -> Labelled:
+    """Return the sources of scores, and the labels. `labels` is None if they stand beside the scores."""
     if labels is None:
-        files = with_folds_concatenated(files, options, None, labels_inside=True)
-        return files, find_target(labelled_sheet(files, options.label_columns or LABEL_NAMES, options), options, None)
-    for file in files:  # a folder or a wildcard may have brought the labels' file too
-        if file.is_at(labels) and has_scores(file, files, scores):
-            return files, find_target(as_sheet(file.content, file.origin, options), options, None)
-    files = [file for file in files if not file.is_at(labels)]
+        sources = with_folds_concatenated(sources, options, None, labels_inside=True)
+        return sources, find_target(labelled_sheet(sources, options), options, None)
+    others = [source for source in sources if not source.is_at(labels)]
+    headers = [list(source.sheet.titles.values()) for source in others]
+    for source in sources:  # a folder or a wildcard may have brought the labels' file too
+        if source.is_at(labels) and has_scores(source, headers, scores):
+            return sources, find_target(source.sheet, options, None)
     sheet = open_labels(labels, options)
     if not sheet.titles and not isinstance(labels, str | Path):  # an array has nothing but labels
-        return files, Target(sheet, Rows(sheet.origin, sheet.lines), list(sheet.columns))
-    return files, find_target(sheet, options, [file.titles for file in files])
+        return others, Target(sheet, Rows(sheet.origin, sheet.lines), list(sheet.columns))
+    return others, find_target(sheet, options, headers)
 
 
-def has_scores(labelled: Saved, files: Sequence[Saved], scores: Any) -> bool:
+def has_scores(labelled: Source, headers: list[list[str]], scores: Any) -> bool:
     """Tell whether the labels' file holds scores too. One that only came with a folder must be titled like scores."""
-    titles = labelled.titles
-    was_listed = isinstance(scores, list | tuple) and any(map(labelled.is_at, scores))
-    is_like_another = len(titles) > 2 and [file.titles for file in files].count(titles) > 1
+    titles = list(labelled.sheet.titles.values())
+    if labelled.values is not None:
+        return bool(titles)
+    was_listed = not headers or (isinstance(scores, list | tuple) and any(map(labelled.is_at, scores)))
     is_titled = any(mentions_score(title) for title in titles if plain(title) not in LABEL_NAMES)
-    return len(titles) > 1 and (was_listed or len(files) == 1 or is_like_another or is_titled)
+    return len(titles) > 1 and (was_listed or is_titled or (len(titles) > 2 and titles in headers))
 
 
 def find_target(sheet: Sheet, options: Options, headers: Sequence[list[str]] | None) -> Target:
@@ -52,13 +56,9 @@ def find_target(sheet: Sheet, options: Options, headers: Sequence[list[str]] | N
     """
     stated, titled, is_among_scores = stated_labels(sheet, options), titled_labels(sheet, options), headers is None
     columns = stated or (titled if len(titled) == 1 else [])
-    guess = Target(sheet, Rows(sheet.origin, sheet.lines), columns)
-
-    def may_be_scores(column: int) -> bool:
-        return is_among_scores and not sheet.is_text(column) and guess.could_be_predicted_by(sheet.numbers(column))
-
+    guess = Target(sheet, NO_ROWS, columns) if is_among_scores else None
     expected = shared_id_title(sheet, columns or [max(sheet.columns)], headers or ())
-    rows, rest = find_rows(sheet, options, expected, columns, may_be_scores)
+    rows, rest = find_rows(sheet, options, expected, columns, guess)
     # Text that never repeats, such as a review, names no classes.
     candidates = [c for c in rest if is_among_scores or not (sheet.is_text(c) and sheet.is_unique(c))] or rest
     is_open = not (stated or is_among_scores) and len(candidates) > 1 and bool(sheet.titles)

@@ -1,15 +1,15 @@
 """The fit's way in: `find_members` and `infer_layout` guess, and `read_validation` puts them together."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from ensemblelab.core.errors import InputError, Question, listed
-from ensemblelab.tool.readers.assembly import Labelled, assemble, labelled_rows, predicted_rows, scores_shape
+from ensemblelab.tool.readers.assembly import assemble, labelled_rows, predicted_rows, scores_shape
 from ensemblelab.tool.readers.checks.label_check import LabelCheck
-from ensemblelab.tool.readers.files.blocks import blocks_in, renamed
-from ensemblelab.tool.readers.files.opening import Saved, open_scores
+from ensemblelab.tool.readers.files.opening import open_scores
+from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.infer.classes import find_classes, label_names
 from ensemblelab.tool.readers.infer.columns import Columns
 from ensemblelab.tool.readers.infer.label_column import choose_labels
@@ -17,14 +17,13 @@ from ensemblelab.tool.readers.infer.labels import find_labels
 from ensemblelab.tool.readers.infer.members import as_saved, measured
 from ensemblelab.tool.readers.infer.residuals import without_residuals
 from ensemblelab.tool.readers.infer.rows import table_layout
-from ensemblelab.tool.readers.infer.tables import Evidence, tables_in
+from ensemblelab.tool.readers.infer.tables import tables_in
 from ensemblelab.tool.readers.infer.task import find_task
 from ensemblelab.tool.readers.names import LABEL_NAMES, plain
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.tables.alignment import aligned, leading_rows
 from ensemblelab.tool.readers.tables.fold_files import with_folds_concatenated
 from ensemblelab.tool.readers.tables.logits import which_class
-from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.readers.tables.target import Target
 from ensemblelab.tool.scores.classes import Classes
 from ensemblelab.tool.scores.layout import Layout
@@ -36,12 +35,12 @@ MAX_MEMBERS = 1000
 
 def read_validation(scores: Any, labels: Any, options: Options, names: Sequence[str] | None = None) -> Problem:
     """Infer the layout of validation scores, and read them by it."""
-    tables, target = labelled_tables(open_scores(scores, options, names), scores, labels, names, options)
+    tables, target, options = labelled_tables(open_scores(scores, options), scores, labels, options)
     task = find_task(target, tables, options)
-    sources, target = find_members(tables, target, task, options)
+    sources, target = predicted_rows(named(find_members(tables, target, task, options), names), target, task, options)
+    sources = without_residuals(sources, target, list(options.kinds))
     layout = infer_layout(sources, target, task, options)
-    target = with_keys(target, sources, layout)
-    by_position = dict(enumerate(sources))
+    target, by_position = with_keys(target, sources, layout), dict(enumerate(sources))
     del tables, sources  # so that each member's memory is freed as it is converted
     problem = assemble(layout, by_position, target, options)
     if any(member.has_one_column for member in layout.members):
@@ -66,52 +65,53 @@ def infer_layout(sources: list[Source], target: Target, task: Task, options: Opt
 
 
 def labelled_tables(
-    files: list[Saved], scores: Any, labels: Any, names: Sequence[str] | None, options: Options
-) -> Labelled:
-    """Return the tables in the labels' order, and the labels with their folds, groups, weights and times."""
-    score_files, target = find_labels(files, labels, scores, options)
-    evidence = Evidence(options, target)
-    tables: list[Source] = []
-    for block in blocks_in(renamed(with_folds_concatenated(score_files, options, target), names), options):
-        tables += tables_in(block, evidence)
+    opened: list[Source], scores: Any, labels: Any, options: Options
+) -> tuple[list[Source], Target, Options]:
+    """Return the tables in the labels' order, the labels, and the options with the labels' titles among them."""
+    sources, target = find_labels(opened, labels, scores, options)
+    if not target.candidates:
+        options = replace(options, label_columns=target.titles)
+    tables = []
+    for source in with_folds_concatenated(sources, options, target):
+        tables += tables_in(source, target, options)
     tables, gaps = aligned(tables, target.rows, options)
     if target.candidates and tables and options.task != "multilabel":
         columns = choose_labels(target, tables)
         # The tables were read without knowing the labels' title, which matters unless it is a common one.
         if columns != target.columns or (len(columns) == 1 and plain(target.titles[0]) not in LABEL_NAMES):
-            chosen = replace(options, label_columns=target.sheet.titles_of(columns))
-            return labelled_tables(files, scores, labels, names, chosen)
-    return labelled_rows(tables, target, gaps, options)
+            return labelled_tables(
+                opened, scores, labels, replace(options, label_columns=target.sheet.titles_of(columns))
+            )
+    return *labelled_rows(tables, target, gaps, options), options
 
 
-def find_members(tables: list[Source], target: Target, task: Task, options: Options) -> Labelled:
-    """Return every table's members, each under a name of its own."""
+def find_members(tables: list[Source], target: Target, task: Task, options: Options) -> list[Source]:
     headers, sources = [table.columns for table in tables], []
     for table in tables:
-        if table.width and (table.block.columns_are or options.columns) == "classes":
-            sources.append(replace(table, block=replace(table.block, columns_are="classes")))
+        if table.width and (table.columns_are or options.columns) == "classes":
+            sources.append(replace(table, columns_are="classes"))
             continue
-        found = Columns(table, task, Evidence(options, target), has_twin=headers.count(table.columns) > 1).members()
+        found = Columns(table, task, target, options, has_twin=headers.count(table.columns) > 1).members()
         holds_only_labels = len(tables) > 1 and target.rows.origin == table.origin
         if not found and not holds_only_labels:
             raise InputError(f"{table.origin} has no column of scores. If it is no member, leave it out with --ignore.")
         sources += found
     if not 1 <= len(sources) <= MAX_MEMBERS:
         raise InputError(f"There are {len(sources):,} members; the limits are 1 and {MAX_MEMBERS:,}.")
-    sources, target = predicted_rows(with_distinct_names(sources), target, task, options)
-    return without_residuals(sources, target, list(options.kinds)), target
+    return sources
 
 
-def with_distinct_names(sources: list[Source]) -> list[Source]:
-    """Tell namesakes apart by their folder or table, and number those that still share a name."""
-    aliases, seen = defaultdict(set), Counter[str]()
-    for source in sources:
-        aliases[source.name].add(source.block.alias)
-    distinct = []
-    for source in sources:
-        name = source.block.alias if len(aliases[source.name]) > 1 else source.name
+def named(sources: list[Source], names: Sequence[str] | None) -> list[Source]:
+    """Give the members the user's names. Tell namesakes apart by their folder or table, or else by a number."""
+    if names is None:
+        counts = Counter(name for name, _ in {(source.name, source.alias) for source in sources})
+        names = [source.alias if counts[source.name] > 1 else source.name for source in sources]
+    if len(names) != len(sources):
+        raise InputError(f"There are {len(sources)} members but {len(names)} names.")
+    distinct, seen = [], Counter[str]()
+    for source, name in zip(sources, map(str, names), strict=True):
         seen[name] += 1
-        distinct.append(replace(source, name=name if seen[name] == 1 else f"{name} ({seen[name]})"))
+        distinct.append(replace(source, name=f"{name} ({seen[name]})" if seen[name] > 1 else name))
     return distinct
 
 

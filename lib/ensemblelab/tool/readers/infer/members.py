@@ -8,29 +8,27 @@ import numpy as np
 from ensemblelab.core.arrays import Array, Floats, subsample
 from ensemblelab.core.errors import Question, check_option
 from ensemblelab.core.probabilities import ROUNDING, are_probabilities, probability_rows
+from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.patterns import is_whole, scatter
 from ensemblelab.tool.readers.tables.logits import numbers_of, read_member
-from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.scores.kinds import KINDS, LINEAR, hit_rate_of, limits_of, which_kind
 from ensemblelab.tool.scores.layout import Layout, MemberLayout
 
 
 def is_votes(source: Source, kind: str | None) -> bool:
     """Tell whether a member's cells are predicted classes."""
-    if source.values.dtype == object:
+    if source.values.dtype == object or source.kind == "top-k":
         return True
     return source.width == 1 and (kind == "labels" if kind else is_whole(source.values))
 
 
 def as_saved(source: Source) -> MemberLayout:
     """Return the part of a member's layout that its file shows: its columns, its axes and its numbers' format."""
-    member = MemberLayout(source.name, "", titles=tuple(source.columns), axis=source.block.axis)
-    if source.sheet:
-        member = replace(member, decimal=source.sheet.decimal)
+    member = MemberLayout(source.name, "", titles=tuple(source.columns), axis=source.axis, decimal=source.sheet.decimal)
     if source.values.dtype == object or len(source.rows) == 1:
         return member
-    is_flat = source.width == 1 and np.ndim(source.block.content) == 1  # type: ignore[arg-type]
-    return replace(member, flat=is_flat, spread=float(scatter(source.values[subsample(len(source.rows), 200)])[0]))
+    spread = scatter(source.values[subsample(len(source.rows), 200)])[0]
+    return replace(member, flat=source.flat and source.width == 1, spread=float(spread))
 
 
 def measured(source: Source, member: MemberLayout, layout: Layout, labels: Array) -> MemberLayout:
@@ -41,7 +39,7 @@ def measured(source: Source, member: MemberLayout, layout: Layout, labels: Array
     if member.declared:
         check_option("--kind", member.kind, KINDS)
     one_for_two = task.exclusive and source.width == 1 and len(classes.names) == 2
-    if task.exclusive and is_votes(source, member.kind or source.block.kind):
+    if task.exclusive and is_votes(source, member.kind or source.kind):
         member, one_for_two = replace(member, kind=kind_of_votes(source, member, len(classes.names))), False
     else:
         member = replace(member, kind=find_kind(source, member, task.exclusive and not one_for_two))
@@ -61,15 +59,17 @@ def measured(source: Source, member: MemberLayout, layout: Layout, labels: Array
 
 
 def kind_of_votes(source: Source, member: MemberLayout, classes: int) -> str:
+    if source.kind == "top-k" and member.kind != "labels":
+        return "top-k"
     if source.values.dtype != object and not member.kind and classes == 2 and len(np.unique(source.values)) > 3:
         refuse_ranks(source.values, member.name, source.origin)
         raise which_kind(f"{source.origin} has whole numbers, but no classes.", member.name, "percentages", "logits")
-    return "labels" if source.confidences is None or member.kind == "labels" else "top-k"
+    return "labels"
 
 
 def find_kind(source: Source, member: MemberLayout, exclusive: bool) -> str:
     """Return the kind that the user or the file states, unless the scores cannot be it, or else detect it."""
-    values, stated = numbers_of(source, numeric=False), source.block.kind
+    values, stated = numbers_of(source, numeric=False), source.kind
     if member.declared:
         return member.kind
     if stated == "logits" and exclusive and are_probabilities(values):

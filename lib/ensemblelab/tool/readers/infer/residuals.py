@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 
 from ensemblelab.core.arrays import Floats, subsample
 from ensemblelab.core.errors import Question
+from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.names import words
-from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.readers.tables.target import Target
 
 ERROR_WORD = re.compile(r"res(id(ual)?s?)?|err(or)?s?|diff|delta|loss|ape|pct")
@@ -36,8 +36,11 @@ def without_residuals(sources: list[Source], target: Target, stated: Sequence[st
             message = f"{source.name} is the residual of {origins[0]}, or the other way round. A residual is no member."
             raise Question(message, {f"it is {name}": {"ignore": [name]} for name in (source.name, origins[0])})
         residuals.append(source.name)
-    ignored = [f"{name!r} (a residual)" for name in residuals]
-    return [replace(s, ignored=(*s.ignored, *ignored)) for s in sources if s.name not in residuals]
+    return [
+        replace(s, ignored=s.ignored | dict.fromkeys(residuals, "a residual"))
+        for s in sources
+        if s.name not in residuals
+    ]
 
 
 def is_named_as_error(name: str) -> bool:

@@ -1,6 +1,6 @@
 """Guessing which columns of a table say which row is which."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,24 +8,25 @@ import pandas as pd
 
 from ensemblelab.tool.readers.files.dates import are_dates
 from ensemblelab.tool.readers.files.sheet import Sheet
+from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.names import ID_NAMES, INDEX_NAMES, is_id_like, is_label_or_score, plain
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.tables.alignment import leading_rows
 from ensemblelab.tool.readers.tables.joins import is_same
 from ensemblelab.tool.readers.tables.rows import free_columns, index_columns, key_columns, rows_with_ids
-from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.readers.tables.target import Target
 from ensemblelab.tool.scores.layout import TableLayout
 from ensemblelab.tool.scores.rows import Rows
 
 
 def find_rows(
-    sheet: Sheet, options: Options, expected: str, reserved: Collection[int], may_be_scores: Callable[[int], bool]
+    sheet: Sheet, options: Options, expected: str, reserved: Collection[int], target: Target | None
 ) -> tuple[Rows, list[int]]:
     """Return the table's rows, and the columns that are left once ids, indexes and folds are set aside.
 
     `expected` is the title of the ids in other files. The `reserved` columns are known to be labels or scores.
-    A column's role as the time or the group plays no part in this.
+    If the table has scores, `target` has the labels that they predict. A column's role as the time or the group plays
+    no part in this.
     """
     known = options.added_to()
     aside = [*reserved, *sheet.named(*known.ignore, *known.beside)]
@@ -46,10 +47,19 @@ def find_rows(
         if column in reserved or len(others) == 1:
             continue
         is_first = column == others[0] and not (ids or titled)
-        if is_counter(sheet, column) or (is_first and is_distinct(sheet, column) and not may_be_scores(column)):
+        if is_counter(sheet, column) or (
+            is_first and is_distinct(sheet, column) and not may_be_scores(sheet, column, target)
+        ):
             ids.append(column)
             rest.discard(column)
-    return rows_with_ids(sheet, next(iter(ids), None), key_columns(sheet, known, reserved), known), sorted(rest)
+    return rows_with_ids(sheet, next(iter(ids), None), key_columns(sheet.without(reserved), known), known), sorted(rest)
+
+
+def may_be_scores(sheet: Sheet, column: int, target: Target | None) -> bool:
+    title = sheet.titles.get(column, "")
+    return is_label_or_score(title) or bool(
+        title and target and target.could_be_predicted_by(sheet.numbers_or_none(column))
+    )
 
 
 def is_distinct(sheet: Sheet, column: int) -> bool:
@@ -71,7 +81,7 @@ def table_layout(sources: Sequence[Source], target: Target, options: Options) ->
     taken, beside = {id_column, *target.titles}, set(stated.beside)
     for source in sources:
         taken.update(source.columns, [source.name])
-        beside.update(source.rows.keys, source.others)
+        beside.update(source.rows.keys, source.ignored)
 
     shared = {}
     for title, cells in rows.keys.items():

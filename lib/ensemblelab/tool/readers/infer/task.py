@@ -7,9 +7,9 @@ import numpy as np
 from ensemblelab.core.arrays import Array, Floats, subsample
 from ensemblelab.core.errors import Question, listed
 from ensemblelab.tool.readers.checks.association import Truth, standardised
+from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.patterns import find_distributions
-from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.readers.tables.target import UNLABELLED, Target
 from ensemblelab.tool.scores.task import CLASSIFICATION, MULTILABEL, REGRESSION, Task, task_named
 
@@ -36,7 +36,7 @@ def task_of_whole_numbers(target: Target, truth: Floats, tables: Sequence[Source
     for table, sample in zip(tables, samples, strict=True):
         if table.width >= count and options.columns != "members":  # it may have a column for each class
             has_distribution = any(run.stop - run.start >= count for run in find_distributions(sample))
-            if has_distribution or table.block.columns_are == "classes" or are_estimates(sample, truth).mean() < 0.5:
+            if has_distribution or table.columns_are == "classes" or are_estimates(sample, truth).mean() < 0.5:
                 return CLASSIFICATION
 
     columns = np.hstack(samples)

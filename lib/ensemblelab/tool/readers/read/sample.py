@@ -12,9 +12,9 @@ from ensemblelab.tool.readers.files.opening import load_table
 from ensemblelab.tool.readers.files.sheet import Sheet, from_frame
 from ensemblelab.tool.readers.names import plain
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.readers.read.sources import located_rows
+from ensemblelab.tool.readers.read.sources import rows_with_coordinates
 from ensemblelab.tool.readers.tables.joins import BY_POSITION, match, shared_columns, which_join
-from ensemblelab.tool.readers.tables.rows import free_columns, last_column
+from ensemblelab.tool.readers.tables.rows import free_columns, without_last
 from ensemblelab.tool.scores.layout import TableLayout
 from ensemblelab.tool.scores.problem import Problem
 from ensemblelab.tool.scores.rows import Rows
@@ -27,7 +27,7 @@ def sample_rows(like: Any, scored: Rows, options: Options) -> tuple[Sheet, Rows,
     else:
         sheet = load_table(Path(like), Options(), as_written=True)
     known = TableLayout(options.id_column or scored.id_name or None, scored.named_by)
-    rows = located_rows(sheet, known, last_column(sheet, known))
+    rows = rows_with_coordinates(without_last(sheet, known), known)
     free = free_columns(sheet, replace(known, id_column=rows.id_name or None))
     if not sheet.titles and rows.ids is not None:
         del free[0]
@@ -57,7 +57,7 @@ def sample_order(problem: Problem, sample: Rows, stated: str | None = None) -> I
             message = f"{rows.origin} and {sample.origin} have the column {title} in different orders."
             raise which_join(f"{message} Give both an id column, or sort them alike.", "like", "position")
     for member in problem.provenance:
-        if (np.diff(positions) < 0).any() and member.rows == BY_POSITION and member.file != rows.origin:
+        if (np.diff(positions) < 0).any() and member.rows == BY_POSITION:
             message = f"{member.file} has no ids, and {sample.origin} is in another order than {rows.origin}."
             raise which_join(f"{message} Save it with ids, or say how it joins {rows.origin}.", member.name)
     return positions

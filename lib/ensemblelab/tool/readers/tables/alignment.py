@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError
+from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.options import Options, stated_for
 from ensemblelab.tool.readers.tables.joins import ABSENT, BY_POSITION, is_same, join, lacking, which_join
-from ensemblelab.tool.readers.tables.source import Source
+from ensemblelab.tool.readers.tables.target import titled_labels
 from ensemblelab.tool.scores.rows import Rows
 
 
@@ -25,11 +26,12 @@ def aligned(tables: Sequence[Source], reference: Rows, options: Options) -> tupl
     joins, by_position = {}, []
     for table in tables:
         if id(table.rows) not in joins:  # the members of a wide table share their rows
-            name = table.block.name
-            joined = joins[id(table.rows)] = join(table.rows, reference, name, stated_for(name, options.join))
+            joined = joins[id(table.rows)] = join(
+                table.rows, reference, table.file, stated_for(table.file, options.join)
+            )
             if joined.how == BY_POSITION:
                 by_position.append(table)
-    check_positions(by_position, reference)
+    check_positions(by_position, reference, options)
     orders_differ = any(joined.reorders for joined in joins.values())
 
     in_order, gaps = [], []
@@ -45,13 +47,14 @@ def aligned(tables: Sequence[Source], reference: Rows, options: Options) -> tupl
     return in_order, gaps
 
 
-def check_positions(tables: Sequence[Source], reference: Rows) -> None:
+def check_positions(tables: Sequence[Source], reference: Rows, options: Options) -> None:
     """Ask about tables that are joined by position, if they themselves show that their orders may differ."""
     for table in tables:
         restarts = not (table.rows.are_counted or table.rows.identified)  # pd.concat leaves 0, 1, 2, 0, 1, 2
-        if restarts and table.label is None and not is_same(table.rows.index.to_numpy(), reference.index.to_numpy()):
+        is_checked = titled_labels(table.sheet, options)  # its own labels will show any other order
+        if restarts and not is_checked and not is_same(table.rows.index.to_numpy(), reference.index.to_numpy()):
             message = f"The index of {table.origin} restarts, so its rows may be in another order. Save it with ids."
-            raise which_join(message, table.block.name, "position")
+            raise which_join(message, table.file, "position")
     named = [table.rows for table in tables if table.rows.identified] or [t.rows for t in tables if t.rows.keys]
     for rows in named[1:]:
         if join(rows, named[0]).reorders:

@@ -12,7 +12,7 @@ from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.files.dates import are_dates, as_dates
 from ensemblelab.tool.readers.files.sheet import as_text
 from ensemblelab.tool.readers.names import plain
-from ensemblelab.tool.readers.tables.source import first_of_each_id
+from ensemblelab.tool.readers.tables.rows import first_of_each_id
 from ensemblelab.tool.scores.classes import folded
 from ensemblelab.tool.scores.rows import Rows, as_index
 
@@ -173,7 +173,7 @@ def titles_by_values(rows: Rows) -> dict[Any, list[str]]:
 
 def match(rows: Rows, reference: Rows, name: str = "", stated: str | None = None) -> Join:
     """Join a file that must have each of the reference's rows exactly once."""
-    first_of_each_id(rows)
+    first_of_each_id(rows, rows.numbers)  # which differ, so that any repeat is refused
     joined = join(rows, reference, name, stated)
     if ABSENT in joined.positions:
         raise InputError(f"{lacking(rows, reference, joined.positions)} Every file needs every row.")

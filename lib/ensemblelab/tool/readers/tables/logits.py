@@ -1,16 +1,15 @@
 """One member's scores as logits, by its layout. No row's result depends on another row."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ensemblelab.core.arrays import Floats
+from ensemblelab.core.arrays import Array, Floats, Integers
 from ensemblelab.core.errors import InputError, Question
 from ensemblelab.core.probabilities import probability_rows
 from ensemblelab.tool.readers.files.sheet import as_text
+from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.patterns import is_whole
-from ensemblelab.tool.readers.tables.source import Source
 from ensemblelab.tool.scores import kinds
 from ensemblelab.tool.scores.classes import Classes, has_named_columns
 from ensemblelab.tool.scores.layout import Layout, MemberLayout
@@ -30,11 +29,7 @@ def read_member(source: Source, member: MemberLayout, layout: Layout) -> MemberL
     task, classes = layout.task, layout.classes
     if task.numeric:
         return MemberLogits(numbers_of(source, numeric=True)[:, 0], [], "")
-    if source.confidences is not None and member.has_one_column:  # the fit had the score of one of the two classes
-        is_scored = classes.encode(as_text(source.values[:, 0]), source.place) == classes.names.index(member.order[0])
-        chances = np.where(is_scored[:, None], source.confidences, 1 - source.confidences)
-        source, member = replace(source, values=chances, confidences=None), replace(member, kind="probabilities")
-    if source.confidences is not None or (task.exclusive and member.kind in ("labels", "top-k") and source.width == 1):
+    if source.kind == "top-k" or (task.exclusive and member.kind in ("labels", "top-k") and source.width == 1):
         return read_votes(source, member, classes)
 
     values = numbers_of(source, numeric=False)
@@ -84,25 +79,27 @@ def which_class(name: str, classes: Classes) -> Question:
 
 
 def read_votes(source: Source, member: MemberLayout, classes: Classes) -> MemberLogits:
-    """Read predicted classes, with or without their confidences."""
-    count, votes = len(classes.names), source.values
+    """Read predicted classes, and any confidences that follow them."""
+    count, (votes, confidences) = len(classes.names), np.array_split(source.values, 2, axis=1)
     columns = classes.positions_of(member.order, count) if member.order_declared else list(range(count))
-    if count == 2 and member.kind == "labels" and not is_whole(votes) and 0 <= votes.min() <= votes.max() <= 1:
-        # The mean of several folds' votes is the share of them that voted 1.
-        voted = np.array(columns)[classes.encode(np.array(["0", "1"], object), lambda _: source.place(0))]
-        shares = np.hstack([1 - votes, votes])[:, voted.argsort()]
-        return MemberLogits(vote_logits(shares, source, member, exclusive=True), columns, "by value")
 
-    if votes.dtype == bool:
-        votes = votes.astype(int)
-    codes = np.array(columns)[np.column_stack([classes.encode(as_text(own), source.place) for own in votes.T])]
-    if member.kind == "labels":
-        shares = 1.0 * (codes[:, :1] == np.arange(count))
-        return MemberLogits(vote_logits(shares, source, member, exclusive=True), columns, "by value")
-    if source.confidences is None:
-        raise InputError(f"{source.origin} has one column, but {member.name} was fitted on classes and confidences.")
-    logits = kinds.made_finite(kinds.top_k_logits(codes, source.confidences, count), member.floor, member.ceiling)
-    return MemberLogits(logits, columns, "by value, with their confidences")
+    def codes_of(cells: Array) -> Integers:
+        return np.take(
+            columns, classes.encode(as_text(cells.astype(int) if cells.dtype == bool else cells), source.place)
+        )
+
+    if member.kind != "labels":
+        if not confidences.size:
+            raise InputError(f"{source.origin} has one column, but {member.name} has classes and confidences.")
+        logits = kinds.top_k_logits(np.column_stack(list(map(codes_of, votes.T))), confidences, count)
+        logits = kinds.made_finite(logits, member.floor, member.ceiling)
+        return MemberLogits(logits, columns, "by value, with their confidences")
+    if count == 2 and not is_whole(votes) and probability_rows(votes, exclusive=False).all():
+        # the mean of several folds' votes is the share of them that voted 1
+        shares = np.hstack([1 - votes, votes])[:, codes_of(np.arange(2)).argsort()]
+    else:
+        shares = 1.0 * (codes_of(votes[:, 0])[:, None] == np.arange(count))
+    return MemberLogits(vote_logits(shares, source, member, exclusive=True), columns, "by value")
 
 
 def vote_logits(shares: Floats, source: Source, member: MemberLayout, exclusive: bool) -> Floats:

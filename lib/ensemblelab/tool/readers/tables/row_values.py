@@ -14,12 +14,12 @@ from ensemblelab.core.errors import InputError, listed
 from ensemblelab.tool.readers.files.dates import are_dates, as_dates
 from ensemblelab.tool.readers.files.opening import load_table
 from ensemblelab.tool.readers.files.sheet import Sheet, as_text, from_array, from_frame, which_column
+from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.names import FOLD_NAMES, ID_NAMES, INDEX_NAMES, LABEL_NAMES, plain
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.patterns import same_partition
 from ensemblelab.tool.readers.tables.joins import differently_numbered, match
-from ensemblelab.tool.readers.tables.rows import rows_by_title
-from ensemblelab.tool.readers.tables.source import Source
+from ensemblelab.tool.readers.tables.rows import rows_of
 from ensemblelab.tool.readers.tables.target import Target
 from ensemblelab.tool.scores.classes import Texts
 from ensemblelab.tool.scores.layout import TableLayout
@@ -48,7 +48,7 @@ def per_row(key: str, value: Any, sheets: Sequence[Sheet], rows: Rows, options: 
         titles = listed(sheets[0].titles.values()) if sheets else ""
         raise InputError(f"--{key} {value!r} is neither a file nor a column; the labels have {titles or 'no titles'}.")
     column = column_of(key, sheet, rows, options)
-    own = rows_by_title(sheet, TableLayout(options.id_column or rows.id_name or None), [column])
+    own = rows_of(sheet.without([column]), TableLayout(options.id_column or rows.id_name or None))
     joined = match(own, rows, key, options.join.get(key))
     if joined.how == "by index" and not own.identified:  # a fresh index, and no labels could tell which way is right
         raise differently_numbered(own, rows, key)

@@ -1,12 +1,16 @@
 """A table's rows, by the columns that identify them."""
 
-from collections.abc import Collection
 from dataclasses import replace
+from itertools import filterfalse
 
-from ensemblelab.core.arrays import Array
-from ensemblelab.core.errors import InputError
+import numpy as np
+import pandas as pd
+
+from ensemblelab.core.arrays import Array, Integers
+from ensemblelab.core.errors import InputError, Question
 from ensemblelab.tool.readers.files.dates import are_dates
 from ensemblelab.tool.readers.files.sheet import Sheet
+from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.names import FOLD_NAMES, ID_NAMES, INDEX_NAMES, is_id_like, is_label_or_score, plain
 from ensemblelab.tool.scores.layout import TableLayout
 from ensemblelab.tool.scores.rows import Rows
@@ -14,35 +18,28 @@ from ensemblelab.tool.scores.rows import Rows
 SUMMARIES = "total", "totals", "sum", "mean", "average", "grandtotal"  # what a spreadsheet's last row may be called
 
 
-def rows_by_title(sheet: Sheet, known: TableLayout, scores: Collection[int], like: Rows | None = None) -> Rows:
-    """Return the rows of a table whose columns of `scores` are known. They may well be `like` those of another."""
-    keys, fitted = key_columns(sheet, known, scores), sheet.named(*known.keys)
-    seen = fitted + sheet.named(*known.beside)
-    unseen = [c for c in keys if c not in seen and sheet.columns[c].dtype.kind != "f"]
-    ids = sheet.named(known.id_column) + [c for c in sheet.named(*ID_NAMES) if c in keys and c not in seen]
-    if not sheet.titles and not sheet.is_fractional(0):
-        ids = [0]
-    for column in ids:
-        if column not in scores:
-            may_repeat = column not in sheet.named(*ID_NAMES)  # as patient_id may
-            return rows_with_ids(sheet, column, keys, known, like, may_repeat)
+def rows_of(sheet: Sheet, known: TableLayout, like: Rows | None = None) -> Rows:
+    """Return the rows of a table whose scores have been taken out. They may well be `like` those of another."""
+    if not sheet.titles:
+        return rows_with_ids(sheet, next(filterfalse(sheet.is_fractional, sheet.columns), None), [], known, like)
+    keys, fitted = key_columns(sheet, known), sheet.named(*known.keys)
+    unseen = sorted(set(keys).difference(fitted, sheet.named(*known.beside)))
+    if ids := sheet.named(known.id_column) + [c for c in sheet.named(*ID_NAMES) if c in unseen]:
+        return rows_with_ids(sheet, ids[0], keys, known, like)
 
     # Other columns name the rows together. If one does so alone, it can also match ids that have another title.
-    naming = sorted({*fitted, *unseen}.intersection(keys))
-    alone = [c for c in unseen if is_id_like(sheet.titles[c])]
-    if len(fitted) < 2:
-        alone += naming[:1]
+    naming = [c for c in keys if c in fitted or (c in unseen and sheet.columns[c].dtype.kind != "f")]
+    alone = [c for c in unseen if is_id_like(sheet.titles[c])] + naming[: len(fitted) < 2]
     rows = rows_with_ids(sheet, next(filter(sheet.is_unique, alone), None), keys, known, like)
     if not rows.id_name and rows.identified and not fitted and sheet.levels < 2:
         return rows  # by the index that pandas wrote
     return replace(rows, named_by=tuple(sheet.titles_of(naming)))
 
 
-def last_column(sheet: Sheet, known: TableLayout) -> list[int]:
-    """Return the column in which a table has its values, unless its title says that it identifies the rows."""
-    last = max(sheet.columns)
-    is_identifying = last in sheet.named(known.id_column, *known.keys, *ID_NAMES) + sheet.titled(is_id_like)
-    return [] if is_identifying else [last]
+def without_last(sheet: Sheet, known: TableLayout) -> Sheet:
+    """Leave out the column in which a table has its values, unless its title says that it identifies the rows."""
+    identifying = sheet.named(known.id_column, *known.keys, *ID_NAMES) + sheet.titled(is_id_like)
+    return sheet.without(set(list(sheet.columns)[-1:]).difference(identifying))
 
 
 def free_columns(sheet: Sheet, known: TableLayout) -> list[int]:
@@ -52,12 +49,11 @@ def free_columns(sheet: Sheet, known: TableLayout) -> list[int]:
     return sorted(sheet.columns.keys() - {*aside, *range(sheet.levels)})
 
 
-def key_columns(sheet: Sheet, known: TableLayout, scores: Collection[int]) -> list[int]:
+def key_columns(sheet: Sheet, known: TableLayout) -> list[int]:
     """Return the columns that describe a row, such as a store and a week."""
-    others = sheet.named(*FOLD_NAMES, *INDEX_NAMES, *known.ignore, *known.label_columns)
-    keys = []
-    for column in sorted(sheet.titles.keys() - {*scores, *others}):
-        if not is_label_or_score(sheet.titles[column]) and not sheet.is_fractional(column):
+    others, keys = sheet.named(*FOLD_NAMES, *INDEX_NAMES, *known.ignore, *known.label_columns), []
+    for column, title in sheet.titles.items():
+        if not (column in others or title.isdecimal() or is_label_or_score(title) or sheet.is_fractional(column)):
             keys.append(column)
     return keys
 
@@ -73,16 +69,10 @@ def index_columns(sheet: Sheet) -> list[int]:
 
 
 def rows_with_ids(
-    sheet: Sheet,
-    column: int | None,
-    keys: list[int],
-    known: TableLayout,
-    like: Rows | None = None,
-    may_repeat: bool = False,
+    sheet: Sheet, column: int | None, keys: list[int], known: TableLayout, like: Rows | None = None
 ) -> Rows:
     """Return the rows that this column names, or else any index. Where an id may repeat, the other keys help it."""
-    cells = {sheet.titles[key]: sheet.columns[key] for key in keys}
-    required = tuple(map(plain, known.keys))
+    cells, required = {sheet.titles[key]: sheet.columns[key] for key in keys}, tuple(map(plain, known.keys))
     rows = Rows(sheet.origin, sheet.lines, sheet.unit, frame_index=sheet.index, keys=cells, required=required)
     dates = [title for title in cells if are_dates(cells[title])]  # of a series, on many days
     for title in dates:
@@ -93,9 +83,9 @@ def rows_with_ids(
     named = with_ids(rows, sheet, column, sheet.titles.get(column, "id"), like)
     if named.index.is_unique or column not in keys:
         return named
-    is_stated = plain(named.id_name) in required  # the user said that it names a group, or a time
-    if is_stated or ((dates or may_repeat) and rows.are_told_apart_by(cells)):
-        return replace(rows, named_by=tuple(cells), required=(*required, *map(plain, (named.id_name, *dates))))
+    title = plain(named.id_name)  # a patient_id may repeat, and so may one that the user called a group or a time
+    if title in required or ((dates or title not in ID_NAMES) and rows.are_told_apart_by(cells)):
+        return replace(rows, named_by=tuple(cells), required=(*required, title, *map(plain, dates)))
     return named
 
 
@@ -111,6 +101,31 @@ def with_ids(rows: Rows, sheet: Sheet, column: int, title: str, like: Rows | Non
         raise InputError(f"{rows.place((sheet.text(column) == '').argmax())}: the id is blank. Fill it in.")
     refuse_summary(rows, ids)
     return rows
+
+
+def located(source: Source, rows: Rows) -> Source:
+    """Give scores their rows, each of them once."""
+    if len(rows) != len(source.values):
+        raise InputError(f"{source.origin} has {len(source.values):,} rows, and its ids or labels do not.")
+    source = replace(source, rows=rows, values=source.values.reshape(len(rows), -1), file=source.name)
+    return source.take(first_of_each_id(rows, source.values, *source.words.values()))
+
+
+def first_of_each_id(rows: Rows, *contents: Array) -> Integers | slice:
+    """Return the rows to keep. A distributed sampler repeats rows, but an id may not come back with other contents."""
+    if not rows.id_name or rows.index.is_unique:
+        return slice(None)
+    repeats, table = rows.index.duplicated(), pd.DataFrame(np.column_stack(contents), rows.index)
+    differs = repeats & ~pd.util.hash_pandas_object(table).duplicated()
+    if differs.any():
+        at = differs.argmax()
+        first = rows.numbers[rows.index == rows.index[at]][0]
+        raise Question(
+            f"{rows.place(at)}: the id {str(rows.index[at])!r} repeats {rows.unit} {first}. "
+            "Remove one or, after a repeated cross-validation, average each example's scores.",
+            {"it names a group, not a row": {"groups": rows.id_name}},
+        )
+    return np.flatnonzero(~repeats)
 
 
 def refuse_summary(rows: Rows, cells: Array) -> None:

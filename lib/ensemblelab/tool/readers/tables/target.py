@@ -12,11 +12,11 @@ import pandas as pd
 from ensemblelab.core.arrays import Array, Floats, Integers, part_of
 from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.files.numbers import MISSING
-from ensemblelab.tool.readers.files.opening import Saved, as_sheet
 from ensemblelab.tool.readers.files.sheet import Sheet
-from ensemblelab.tool.readers.names import LABEL_NAMES, plain
+from ensemblelab.tool.readers.files.source import Source
+from ensemblelab.tool.readers.names import LABEL_NAMES
 from ensemblelab.tool.readers.options import Options
-from ensemblelab.tool.readers.tables.source import first_of_each_id
+from ensemblelab.tool.readers.tables.rows import first_of_each_id
 from ensemblelab.tool.scores.classes import Texts, folded
 from ensemblelab.tool.scores.layout import Layout
 from ensemblelab.tool.scores.rows import Rows, as_index
@@ -110,10 +110,16 @@ class Target:
     def is_one_hot(self) -> bool:
         return bool((self.marks.sum(1) == 1).all())
 
-    def could_be_predicted_by(self, values: Floats) -> bool:
+    def could_be_predicted_by(self, values: Floats | None) -> bool:
         """Tell whether the labels are numbers, and these are on their scale."""
         truth = self.as_numbers
-        return truth is not None and bool(abs(np.nanmedian(values) - np.nanmedian(truth)) <= 2 * np.nanstd(truth))
+        if truth is None or values is None:
+            return False
+        return bool(abs(np.nanmedian(values) - np.nanmedian(truth)) <= 2 * np.nanstd(truth))
+
+    def classes(self, options: Options) -> frozenset[str]:
+        """Return the folded names of the classes that the user listed, or else of those that the labels show."""
+        return frozenset(map(folded, map(str, options.classes or ()))) or self.distinct
 
     def flags(self, options: Options) -> Floats:
         """Return each cell as 1, 0, or NaN if it is to be ignored. Ask what blank and uncertain cells mean."""
@@ -173,19 +179,19 @@ def stated_labels(sheet: Sheet, options: Options) -> list[int]:
 
 
 def titled_labels(sheet: Sheet, options: Options) -> list[int]:
-    """Return the columns that are titled as labels are. Beside `label`, a `target` of 0.83 is a score."""
-    titled = [c for c in sheet.named(*LABEL_NAMES) if c not in sheet.named(*options.beside)]
+    """Return the columns that are titled as the labels are. Beside `label`, a `target` of 0.83 is a score."""
+    own = options.label_columns if len(options.label_columns) == 1 else ()  # several labels' titles are the scores' too
+    titled = [c for c in dict.fromkeys(sheet.named(*own, *LABEL_NAMES)) if c not in sheet.named(*options.beside)]
     return list(filterfalse(sheet.is_fractional, titled)) or titled
 
 
-def labelled_sheet(files: Sequence[Saved], titles: Sequence[str], options: Options) -> Sheet:
-    """Return the first table of scores that has labels too, under one of these titles."""
-    for file in files:
-        if file.path and set(map(plain, titles)) & set(map(plain, file.titles)):
-            return as_sheet(file.content, file.origin, options)
-    if not files[0].path:
-        raise InputError("The labels are missing.")
-    raise InputError(f"{files[0].origin} has no column of labels. Pass --labels FILE, or --label-column.")
+def labelled_sheet(sources: Sequence[Source], options: Options) -> Sheet:
+    """Return the first sheet that has labels beside its scores. Those of an archive may be numbered columns."""
+    for source in sources:
+        is_archive = source.values is not None
+        if source.path and source.sheet.named(*options.label_columns, *LABEL_NAMES, "0" if is_archive else None):
+            return source.sheet
+    raise InputError(f"The labels are missing: {sources[0].origin} has none. Pass --labels FILE, or --label-column.")
 
 
 def which_labels(sheet: Sheet, columns: Sequence[int]) -> Question:

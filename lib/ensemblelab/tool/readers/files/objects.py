@@ -1,0 +1,82 @@
+"""Scores that a Python program holds: arrays, tensors and tables, alone, in a list or by name."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemblelab.core.arrays import as_array
+from ensemblelab.core.errors import InputError
+from ensemblelab.tool.readers.files.archives import with_array
+from ensemblelab.tool.readers.files.sheet import from_frame
+from ensemblelab.tool.readers.files.source import Source, stacking_axis
+from ensemblelab.tool.readers.files.vectors import with_scores_spread
+from ensemblelab.tool.readers.names import find_name
+from ensemblelab.tool.readers.options import Options
+
+
+def open_objects(scores: Any, options: Options, names: Sequence[str], axis: Any) -> list[Source]:
+    """Return a table of members, or each member. After a fit, they are known to have these `names` and this `axis`."""
+    refuse_estimators(scores)
+    if isinstance(scores, pd.Series):  # one row of a table of members, or else one member
+        scores = scores.to_dict() if scores.index.isin(names).any() else [scores]
+    if isinstance(table := as_frame(scores), pd.DataFrame):
+        return [from_object("scores", table, options, columns_are="members")]
+    if not isinstance(scores, Mapping):
+        scores, axis = by_name(scores, names, axis if options.member_axis is None else options.member_axis)
+    sources = []
+    for name, own in scores.items():
+        if names and isinstance(own, list | tuple) and own and hasattr(own[0], "iloc"):  # each fold keeps its index
+            sources += [from_object(f"{name}_fold{n}", fold, options) for n, fold in enumerate(own)]
+        else:
+            sources.append(from_object(str(name), own, options, axis=axis))
+    return sources
+
+
+def by_name(scores: Any, names: Sequence[str], axis: int | None) -> tuple[dict[str, Any], int]:
+    """Name the members of a list or an array, and return their axis too. An array has its examples first by default."""
+    is_list_of_arrays = isinstance(scores, list | tuple) and bool(getattr(scores[0], "shape", ()))
+    shape = np.shape(scores) if not is_list_of_arrays else (len(scores), *scores[0].shape)
+    if axis is None and not is_list_of_arrays:
+        axis = 1
+    if names:
+        axis = stacking_axis("The scores' array", shape, len(names), axis)
+    elif axis is None:
+        axis = int(shape[0] >= shape[1])
+    if axis and len(shape) not in (2, 3):
+        raise InputError(f"Scores must be (examples, members, ...), a row for each label; got {shape}.")
+    members = as_array(scores).swapaxes(0, 1) if axis else scores
+    # Series go by their own names, unless those of the fit were others.
+    titles = {str(member.name): member for member in members if getattr(member, "name", None) is not None}
+    if len(titles) == len(members) and (not names or find_name(list(titles), names) is not None):
+        return titles, axis
+    return dict(zip(names or map("member-{}".format, range(len(members))), members, strict=True)), axis
+
+
+def from_object(name: str, values: Any, options: Options, **known: Any) -> Source:
+    values = as_frame(values)
+    if isinstance(values, pd.DataFrame):
+        return Source(name, name, with_scores_spread(from_frame(values, name), options), **known)
+    return with_array(Source(name, name, columns_are="classes", **known), np.atleast_1d(as_array(values)))
+
+
+def as_frame(values: Any, title: Any = 0) -> Any:
+    """Turn a Series, or a table of Arrow or Polars, into a DataFrame. Anything else stays as it is."""
+    if not isinstance(values, pd.DataFrame) and hasattr(values, "to_pandas"):
+        values = values.to_pandas()
+    if isinstance(values, pd.Series):
+        return values.to_frame(title or values.name or 0)
+    return values
+
+
+def refuse_estimators(scores: Any) -> None:
+    members = list(scores.values()) if isinstance(scores, Mapping) else scores
+    while isinstance(members, list | tuple) and members:
+        members = members[-1]  # of a list, or of a pair of a name and an estimator
+    if callable(getattr(members, "fit", None)):
+        raise InputError(
+            "These are estimators, and not their scores. To train and combine scikit-learn estimators, use "
+            "SuperLearnerClassifier or SuperLearnerRegressor; or pass each one's predictions on rows that it was "
+            "not trained on."
+        )
