@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from saving import CHANCE, GUESS, IDS, KINDS, OTHER, PRICE, SHUFFLE, YES, N, close, offered, read, save
+from saving import CHANCE, GUESS, IDS, KINDS, OTHER, PRICE, SHUFFLE, YES, N, P, close, offered, read, save
+from scipy.special import logit
 from sklearn.linear_model import Ridge
 
-from ensemblelab import InputError, Options, compare
+from ensemblelab import Ensemble, InputError, Options, compare
 from ensemblelab.core.errors import Question
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -155,3 +156,76 @@ def test_python_and_the_command_each_word_a_question(cli):
     said = cli("compare a.csv", status=2)
     assert asked.value.cause in said and "pass --positive fraud." in said
     assert "Options" not in said and "--positive" not in str(asked.value)
+
+
+@pytest.mark.parametrize("rows", [slice(1), slice(N)])
+def test_numbered_classes_after_an_unusual_title_are_a_header(rows):
+    ensemble = Ensemble.fit(save("a.csv", {"customer": IDS, 0: 1 - CHANCE, 1: CHANCE}), YES, "average-probabilities")
+    table = ensemble.predict(save("a.csv", {"customer": IDS, 0: 1 - OTHER, 1: OTHER}, rows))
+    assert table["customer"].tolist() == [*IDS[rows]]
+    close(table["p_1"], OTHER[rows])
+
+
+def test_members_with_decimal_commas_do_not_make_one_number_of_an_id_and_its_label():
+    pd.DataFrame({"id": range(N), "prob": CHANCE}).to_csv("a.csv", sep=";", decimal=",", index=False)
+    labels = save("y.csv", id=range(N), label=YES)
+    result = compare("a.csv", labels, test_scores="a.csv", test_labels=labels, methods=["vote"])
+    assert result.members[0].metrics["accuracy"] == pytest.approx(np.mean((CHANCE > 0.5) == YES))
+
+
+def test_a_feature_does_not_turn_a_confidence_into_a_probability():
+    columns = {"ratio": OTHER, "prediction_label": 1 * (CHANCE > 0.5), "prediction_score": abs(CHANCE - 0.5) + 0.5}
+    ensemble = Ensemble.fit(save("a.csv", columns), save("y.csv", ratio=OTHER, label=YES), "average-probabilities")
+    close(ensemble.predict("a.csv")["p_1"], CHANCE)
+
+
+def test_whole_predictions_under_a_word_of_the_members_name_are_not_passed_over():
+    ensemble = Ensemble.fit(save("a_oof.csv", forecast=GUESS.round()), PRICE, "average")
+    close(ensemble.predict(save("a_test.csv", ratio=OTHER, oof=GUESS.round()))["prediction"], GUESS.round())
+
+
+def test_a_file_without_a_header_may_have_a_date_after_its_ids():
+    days = pd.date_range("2024", periods=N)
+    pd.DataFrame({"id": IDS, "day": days, "pred": GUESS}).to_csv("a.csv", header=False, index=False)
+    close(Ensemble.fit({"a": GUESS}, PRICE, "average").predict("a.csv")["prediction"], GUESS)
+
+
+def test_two_logits_after_a_fit_on_their_margin_are_the_classes():
+    ensemble = Ensemble.fit({"a": logit(CHANCE)}, YES, "average-probabilities")
+    close(ensemble.predict({"a": np.log(np.c_[1 - OTHER, OTHER]) + 1.5})["p_1"], OTHER)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_stack_of_votes_as_text(axis):
+    votes = np.where(np.stack([CHANCE, OTHER, CHANCE], axis) > 0.5, "yes", "no")
+    np.save("oof.npy", votes)
+    table = Ensemble.fit("oof.npy", np.where(YES, "yes", "no"), "vote").predict("oof.npy")
+    assert table["prediction"].tolist() == votes.take(0, axis).tolist()
+
+
+def test_a_member_of_a_mapping_can_be_ignored():
+    scores = {"a": GUESS, "r": PRICE - GUESS}
+    assert read(scores, PRICE, ignore=["r"]).schema.names == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("scores", "labels"), [(P, np.eye(4)[KINDS]), (P**0.5, 1 * (P > 0.1))], ids=["one-hot", "several"]
+)
+def test_an_archive_may_have_a_column_for_each_label(scores, labels):
+    np.savez("net.npz", probs=scores, labels=labels, ids=IDS.astype(str))
+    np.savez("y.npz", labels=labels[SHUFFLE], ids=IDS[SHUFFLE].astype(str))
+    close(read("net.npz").output_of(0), scores)
+    close(read("net.npz", "y.npz").output_of(0), scores[SHUFFLE])
+    close(Ensemble.fit("net.npz", method="average-probabilities").predict_proba("net.npz"), scores)
+
+
+@pytest.mark.parametrize("form", ["csv", "npy"])
+@pytest.mark.parametrize(("members", "labels"), [([CHANCE, OTHER, CHANCE**2], YES), ([P, 0.8 * P + 0.05], KINDS)])
+def test_members_that_stand_side_by_side_without_titles(form, members, labels):
+    save_rows = np.save if form == "npy" else np.savetxt
+    save_rows(f"oof.{form}", np.column_stack(members))
+    ensemble = Ensemble.fit(f"oof.{form}", labels, "average-probabilities")
+    for rows in 1, 3, N:
+        save_rows(f"test.{form}", np.column_stack(members)[:rows])
+        expected = np.mean(members, 0)[:rows].reshape(rows, -1)
+        close(ensemble.predict_proba(f"test.{form}")[:, -expected.shape[1] :], expected)

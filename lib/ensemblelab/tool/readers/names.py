@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import filterfalse, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -77,8 +77,8 @@ def is_id_like(title: str) -> bool:
 
 def is_generic(title: str, subjects: str = "") -> bool:
     """Tell whether a title says only that its column is a model's output, as prob does, but for these `subjects`."""
-    meaningful = set(words(title)).difference(words(f"label class value {subjects}"))
-    return bool(meaningful) and all(map(SCORE_WORDS.fullmatch, meaningful))
+    others = set(filterfalse(SCORE_WORDS.fullmatch, words(title)))
+    return others < set(words(title)) and others <= {"label", "class", "value", *words(subjects)}
 
 
 def mentions_score(title: str) -> bool:
@@ -146,7 +146,7 @@ def find_name(candidates: Sequence[str], names: Sequence[str]) -> int | None:
     return None
 
 
-def class_sets(titles: Mapping[int, str], classes: Collection[str]) -> dict[str, list[int]]:
+def class_sets(titles: Mapping[Any, str], classes: Collection[str]) -> dict[str, list[Any]]:
     """Find the sets of columns that name every folded class, such as rf_cat and rf_dog, by what they share: "rf"."""
     by_stem = defaultdict(list)
     for column, title in titles.items():

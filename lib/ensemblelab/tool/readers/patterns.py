@@ -18,8 +18,7 @@ def is_whole(values: Array) -> bool:
 
 def same_partition(first: Array, second: Array) -> bool:
     """Tell whether two columns are the same but for the names of their values."""
-    pairs = set(zip(first.tolist(), second.tolist(), strict=True))
-    return len(pairs) == len(dict(pairs)) == len({b for _, b in pairs})
+    return np.array_equal(pd.factorize(first)[0], pd.factorize(second)[0])
 
 
 def vary_between(errors: Floats, units: Integers) -> Array:

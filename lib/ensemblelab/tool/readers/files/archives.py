@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError, listed
 from ensemblelab.tool.readers.files.formats import Arrays
@@ -22,6 +24,8 @@ def side_table(arrays: Arrays, origin: str, options: Options) -> Sheet:
             columns[key] = array.ravel()
         elif plain(key) in LABEL_NAMES and array.ndim == 2:  # one-hot, or several labels a row
             columns |= {str(n): column for n, column in enumerate(array.T)}
+    if len(set(map(len, columns.values()))) > 1:
+        raise InputError(f"{origin}: {listed(columns)} should each have one entry for every example.")
     return from_columns(origin, columns.values(), columns) if columns else NO_SHEET
 
 
@@ -51,12 +55,12 @@ def arrays_in(file: Source, arrays: Arrays, options: Options) -> Iterator[Source
 
 
 def with_array(source: Source, array: Array) -> Source:
-    """Give a source its array. One of text, which has votes or spells numbers, is read as a table is."""
-    is_text = array.dtype.kind in "USO" and array.ndim < 3
-    if array.ndim not in (1, 2, 3) or not array.size or not (is_text or array.dtype.kind in "fiub"):
+    """Give a source its array, which has numbers, or else votes as text."""
+    if array.ndim not in (1, 2, 3) or not array.size or array.dtype.kind not in "fiubUSO" or np.ndim(array.flat[0]):
         raise InputError(f"{source.origin} is {array.dtype} {array.shape}; expected (examples, classes) numbers.")
-    if is_text:
-        side, columns = source.sheet, array.reshape(len(array), -1).T
-        titles = [*side.titles.values(), *map(str, range(len(columns)))]
-        return replace(source, sheet=from_columns(source.origin, [*side.columns.values(), *columns], titles))
+    if array.dtype.kind in "USO":
+        try:
+            array = array.astype(np.float64)
+        except (ValueError, TypeError):
+            array = as_text(array.ravel()).reshape(array.shape)
     return source.holding(array, columns=source.columns if array.shape[-1] == len(source.columns) else [])

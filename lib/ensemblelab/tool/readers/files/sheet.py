@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblelab.core.arrays import Array, Floats, Integers
-from ensemblelab.core.errors import InputError, Question, listed
+from ensemblelab.core.errors import InputError, Question
 from ensemblelab.tool.readers.files.numbers import FRACTION, MISSING, WHOLE, decimal_mark, is_number, parsed
 from ensemblelab.tool.readers.names import plain
 from ensemblelab.tool.readers.patterns import is_whole
@@ -89,14 +89,11 @@ class Sheet:
 
     def is_text(self, column: int) -> bool:
         """Tell whether most of a column's first cells are words."""
-        if self.columns[column].dtype.kind in "fiu":
-            return False
-        cells = self.first_cells(column, 100)
-        return 2 * sum(map(is_number, cells)) < len(cells)
-
-    def first_cells(self, column: int, most: int = 1000) -> list[str]:
         cells = self.columns[column][:1000]
-        return list(map(str, cells[pd.notna(cells)][:most]))
+        if cells.dtype.kind in "fiu":
+            return False
+        filled = cells[pd.notna(cells)][:100]
+        return 2 * sum(map(is_number, map(str, filled))) < len(filled)
 
     def is_fractional(self, column: int) -> bool:
         cells = self.columns[column]
@@ -153,8 +150,6 @@ def from_columns(origin: str, columns: Iterable[Array], titles: Iterable[str] = 
     """Make a sheet of arrays that are equally long. Their strings become Python's, as those of pandas are."""
     cells = dict(enumerate(columns))
     for column, array in cells.items():
-        if len(array) != len(cells[0]):
-            raise InputError(f"{origin}: {listed(titles)} should each have one entry for every example.")
         if array.dtype.kind in "US":
             cells[column] = array.astype(object)
     return Sheet(origin, cells, np.arange(1, len(cells[0]) + 1), dict(enumerate(titles)))

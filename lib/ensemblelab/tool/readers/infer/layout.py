@@ -11,7 +11,7 @@ from ensemblelab.tool.readers.checks.label_check import LabelCheck
 from ensemblelab.tool.readers.files.opening import open_scores
 from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.infer.classes import find_classes, label_names
-from ensemblelab.tool.readers.infer.columns import Columns
+from ensemblelab.tool.readers.infer.columns import Table
 from ensemblelab.tool.readers.infer.label_column import choose_labels
 from ensemblelab.tool.readers.infer.labels import find_labels
 from ensemblelab.tool.readers.infer.members import as_saved, measured
@@ -91,7 +91,7 @@ def find_members(tables: list[Source], target: Target, task: Task, options: Opti
         if table.width and (table.columns_are or options.columns) == "classes":
             sources.append(replace(table, columns_are="classes"))
             continue
-        found = Columns(table, task, target, options, has_twin=headers.count(table.columns) > 1).members()
+        found = Table(table, task, target, options, has_twin=headers.count(table.columns) > 1).members()
         holds_only_labels = len(tables) > 1 and target.rows.origin == table.origin
         if not found and not holds_only_labels:
             raise InputError(f"{table.origin} has no column of scores. If it is no member, leave it out with --ignore.")

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from itertools import filterfalse
 
+import numpy as np
+
 from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.files.source import Source, which_axis
 from ensemblelab.tool.readers.infer.rows import find_rows
@@ -24,8 +26,15 @@ def tables_in(source: Source, target: Target, options: Options) -> list[Source]:
         if len(axes) != 1:
             raise which_axis(source.origin, shape, "members")
         layers = source.layers(axes[0])
-    known = options.added_to()
-    return [located(replace(own, flat=own.values.ndim == 1), rows_of(own.sheet, known)) for own in layers]
+    return [from_array(layer, options) for layer in layers]
+
+
+def from_array(source: Source, options: Options) -> Source:
+    table = located(replace(source, flat=source.values.ndim == 1), rows_of(source.sheet, options.added_to()))
+    if table.values.dtype != object:
+        return table
+    words = {f"{table.name}-{n}": votes for n, votes in enumerate(table.values.T)}
+    return replace(table, values=np.empty((len(table.rows), 0)), words=words)
 
 
 def from_sheet(source: Source, target: Target, options: Options) -> Source:

@@ -11,34 +11,31 @@ from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError
 from ensemblelab.core.probabilities import probability_rows
 from ensemblelab.tool.readers.files.source import Source
+from ensemblelab.tool.readers.infer.column import Column
 from ensemblelab.tool.readers.names import plain, top_columns
-from ensemblelab.tool.readers.patterns import FEWEST_ROWS, is_whole
+from ensemblelab.tool.readers.patterns import FEWEST_ROWS
 from ensemblelab.tool.readers.tables.target import Target
 
 
-def top_classes(table: Source, cells: dict[str, Array], target: Target, classes: Collection[str]) -> Source | None:
-    """Return the member, if these columns of a table, which go by their titles, are such a list."""
-    as_labels = table.sheet.named("label")[:1]  # so timm and Hugging Face call the prediction
-    for column in as_labels:
-        if not np.array_equal(table.sheet.text(column), target.cells):
-            cells = cells | {table.sheet.titles[column]: table.sheet.text(column)}
-    titles = top_columns({title: title for title in cells}, [title for title in cells if not is_whole(cells[title])])
-    if not titles:
+def top_classes(table: Source, columns: list[Column], target: Target, classes: Collection[str]) -> Source | None:
+    """Return the member, if these columns of a table are such a list."""
+    cells, sheet = {column.title: column.cells for column in columns if not column.is_feature}, table.sheet
+    for label in sheet.named("label"):  # so timm and Hugging Face call the prediction
+        if not np.array_equal(sheet.text(label), target.cells):
+            cells[sheet.titles[label]], sheet = sheet.text(label), sheet.without([label])
+    titles = top_columns({title: title for title in cells}, {c.title for c in columns if not (c.is_whole or c.is_text)})
+    if not titles or cells[titles[-1]].dtype == object:
         return None
-    values = np.column_stack([cells[title] for title in titles])
-    votes, confidences = np.hsplit(values, 2)
-    if any(cells[title].dtype == object for title in titles[votes.shape[1] :]):
-        return None
-    confidences = np.nan_to_num(confidences.astype(np.float64))
-    if (np.diff(confidences) > 0).any():  # the likeliest class comes first
-        return None
-    if not probability_rows(confidences, exclusive=False).all():
-        if len(titles) > 2:
-            raise InputError(f"{table.origin} lists its top classes with logits. Save them with probabilities.")
-        return None
-    if len(classes) <= len(titles) == 2 and not is_confidence(confidences[:, 0], votes[:, 0], titles[1]):
-        return None
-    return replace(table, values=values, columns=titles, kind="top-k", words={}, sheet=table.sheet.without(as_labels))
+    values = np.column_stack(list(map(cells.__getitem__, titles)))
+    votes, scores = np.hsplit(values, 2)
+    scores = np.nan_to_num(scores.astype(np.float64))
+    are_probabilities, likeliest_first = probability_rows(scores, exclusive=False).all(), (np.diff(scores) <= 0).all()
+    if likeliest_first and not are_probabilities and len(titles) > 2:
+        raise InputError(f"{table.origin} lists its top classes with logits. Save them with probabilities.")
+    is_binary = len(classes) <= len(titles) == 2
+    if likeliest_first and are_probabilities and (not is_binary or is_confidence(scores[:, 0], votes[:, 0], titles[1])):
+        return replace(table, values=values, columns=titles, kind="top-k", words={}, sheet=sheet)
+    return None
 
 
 def is_confidence(scores: Array, predicted: Array, title: str) -> bool:

@@ -1,0 +1,72 @@
+"""Where the data begin in a text file: below any title, and any header."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from itertools import compress, takewhile, zip_longest
+
+from ensemblelab.tool.readers.files.numbers import NUMBER, is_number
+from ensemblelab.tool.readers.names import KNOWN, is_generic, plain
+from ensemblelab.tool.readers.options import Options
+from ensemblelab.tool.scores.classes import INTEGER, folded
+
+Line = list[str]  # its cells
+
+
+def usual_width(lines: Iterable[Line]) -> int:
+    counts = Counter(map(len, lines))
+    return max(counts, key=lambda width: (counts[width], width), default=1)
+
+
+def find_header(lines: list[Line], options: Options) -> tuple[Line, int]:
+    """Return the header, if there is one, and the first of these lines that has data."""
+    width, is_wide = usual_width(lines), sum(map(bool, lines[-1])) > 1
+
+    def is_title(cells: Line) -> bool:
+        is_padded = is_wide and not any(cells[1:])  # a spreadsheet writes "Results,,,"
+        return not is_number(cells[0]) and (len(cells) < width or is_padded)
+
+    start = len(list(takewhile(is_title, lines[:-1])))
+    while not any(map(is_familiar, lines[start])) and is_heading(lines[start + 1 :]):
+        start += 1  # of several lines of words, the last is the header
+    first, above, is_header = lines[start], lines[start - 1], options.header
+    if is_header is None:
+        is_header = is_unlike(first, lines[start + 1 :], set(map(folded, map(str, options.classes or ()))))
+    if is_header:
+        titles = [title.replace("\n", " ") for title in first]
+        return [titles[0].lstrip("# "), *titles[1:]], start + 1  # numpy.savetxt starts it with "# "
+    if start and len(above) == width - 1 > 1 and not is_number(above[-1]):
+        return ["", *above], start  # R leaves the row names' column out of the header
+    return [], start
+
+
+def is_familiar(cell: str) -> bool:
+    return not is_number(cell) and (plain(cell) in KNOWN or (len(cell) > 1 and is_generic(cell)))
+
+
+def is_heading(lines: list[Line]) -> bool:
+    """Tell whether the first line is surely no data, since it has a familiar title or words above all the numbers."""
+    if len(lines) < 2 or any(lines[0][0] == cells[0] != "" for cells in lines[1:]):
+        return False  # a first cell that comes again is data, though its line may have a bad cell
+    above_numbers = list(compress(lines[0], map(NUMBER.fullmatch, lines[-1])))
+    return any(map(is_familiar, lines[0])) or (bool(above_numbers) and not any(map(is_number, above_numbers)))
+
+
+def is_unlike(first: Line, body: list[Line], classes: Collection[str]) -> bool:
+    """Tell whether a first line is unlike those below it, and so is their header."""
+    columns, counting = list(zip_longest(*body, fillvalue="")), list(filter(NUMBER.fullmatch, first))
+    for cell, column in zip(first, columns, strict=False):
+        below = set(map(folded, column))
+        if is_number(cell) or folded(cell) in below:
+            continue
+        has_few_values = 3 * len(below) <= len(column) or below.issubset(classes)  # "species" above cat, dog, cat
+        if NUMBER.fullmatch(column[-1]) or (folded(cell) not in classes and (has_few_values or is_familiar(cell))):
+            return True
+    if not columns:
+        return any(map(is_familiar, first))
+    if first[0] == "" and len(first) > 1 and all(first[1:]) and all(columns[0]):
+        return True  # pandas leaves its index without a title
+    # pandas also numbers its columns. Those numbers stand above fractions, and after any titles.
+    if sorted(counting) != sorted(map(str, range(len(counting)))) or len(counting) < min(2, len(first)):
+        return False
+    whole = [bool(INTEGER.fullmatch(cell)) for column in columns[-len(counting) :] for cell in column]
+    return not any(whole) or (len(counting) > 2 and not all(whole))
