@@ -229,3 +229,14 @@ def test_members_that_stand_side_by_side_without_titles(form, members, labels):
         save_rows(f"test.{form}", np.column_stack(members)[:rows])
         expected = np.mean(members, 0)[:rows].reshape(rows, -1)
         close(ensemble.predict_proba(f"test.{form}")[:, -expected.shape[1] :], expected)
+
+
+def test_a_series_without_a_name_has_a_header_too():
+    pd.Series(CHANCE, pd.Index(IDS, name="customer")).to_csv("a.csv")
+    assert read("a.csv", YES).rows.ids.tolist() == [*IDS]
+
+
+def test_a_class_that_is_called_like_a_title_is_no_header():
+    labels = np.array(["sample", "key", "image"])[KINDS % 3]
+    pd.DataFrame({"customer": IDS, "species": labels}).to_csv("y.csv", index=False, header=False)
+    assert len(read(save("a.csv", id=IDS, pred=labels[::-1]), "y.csv").labels) == N

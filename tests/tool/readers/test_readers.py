@@ -67,6 +67,7 @@ SAME_SCORES = {
     "numbered header": pd.DataFrame(P).to_csv(index=False),
     "savetxt": as_saved_by_numpy(),
     "savetxt header": as_saved_by_numpy(delimiter=",", header="bird,cat,dog"),
+    "savetxt header, with spaces": as_saved_by_numpy(header="bird cat dog"),
     "percent signs": A.to_csv(index=False, float_format=lambda p: f"{100 * p:.4f}%"),
     "percentages": pd.DataFrame(100 * P, columns=PETS).to_csv(index=False),
     "log-probabilities": pd.DataFrame(np.log(P.clip(1e-9)), columns=PETS).to_csv(index=False),

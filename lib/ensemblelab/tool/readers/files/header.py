@@ -26,11 +26,15 @@ def find_header(lines: list[Line], options: Options) -> tuple[Line, int]:
         return not is_number(cells[0]) and (len(cells) < width or is_padded)
 
     start = len(list(takewhile(is_title, lines[:-1])))
-    while not any(map(is_familiar, lines[start])) and is_heading(lines[start + 1 :]):
-        start += 1  # of several lines of words, the last is the header
+    familiar = [at for at in range(start, len(lines)) if any(map(is_familiar, lines[at]))]
+    is_known = len(familiar) == 1 and familiar[0] < 10  # a word that comes again is a cell, such as a class
+    if is_known:
+        start = familiar[0]
+    while not is_known and is_heading(lines[start + 1 :]):
+        start += 1  # of several lines of words above the numbers, the last is the header
     first, above, is_header = lines[start], lines[start - 1], options.header
     if is_header is None:
-        is_header = is_unlike(first, lines[start + 1 :], set(map(folded, map(str, options.classes or ()))))
+        is_header = is_known or is_unlike(first, lines[start + 1 :], set(map(folded, map(str, options.classes or ()))))
     if is_header:
         titles = [title.replace("\n", " ") for title in first]
         return [titles[0].lstrip("# "), *titles[1:]], start + 1  # numpy.savetxt starts it with "# "
@@ -44,11 +48,11 @@ def is_familiar(cell: str) -> bool:
 
 
 def is_heading(lines: list[Line]) -> bool:
-    """Tell whether the first line is surely no data, since it has a familiar title or words above all the numbers."""
+    """Tell whether the first line is surely no data, since it has words above all the numbers."""
     if len(lines) < 2 or any(lines[0][0] == cells[0] != "" for cells in lines[1:]):
         return False  # a first cell that comes again is data, though its line may have a bad cell
     above_numbers = list(compress(lines[0], map(NUMBER.fullmatch, lines[-1])))
-    return any(map(is_familiar, lines[0])) or (bool(above_numbers) and not any(map(is_number, above_numbers)))
+    return bool(above_numbers) and not any(map(is_number, above_numbers))
 
 
 def is_unlike(first: Line, body: list[Line], classes: Collection[str]) -> bool:
@@ -59,14 +63,16 @@ def is_unlike(first: Line, body: list[Line], classes: Collection[str]) -> bool:
         if is_number(cell) or folded(cell) in below:
             continue
         has_few_values = 3 * len(below) <= len(column) or below.issubset(classes)  # "species" above cat, dog, cat
-        if NUMBER.fullmatch(column[-1]) or (folded(cell) not in classes and (has_few_values or is_familiar(cell))):
+        if NUMBER.fullmatch(column[-1]) or (folded(cell) not in classes and has_few_values):
             return True
     if not columns:
-        return any(map(is_familiar, first))
+        return False
     if first[0] == "" and len(first) > 1 and all(first[1:]) and all(columns[0]):
         return True  # pandas leaves its index without a title
     # pandas also numbers its columns. Those numbers stand above fractions, and after any titles.
-    if sorted(counting) != sorted(map(str, range(len(counting)))) or len(counting) < min(2, len(first)):
+    if not counting or sorted(counting) != sorted(map(str, range(len(counting)))):
         return False
-    whole = [bool(INTEGER.fullmatch(cell)) for column in columns[-len(counting) :] for cell in column]
+    whole = [
+        bool(INTEGER.fullmatch(cell)) for column in compress(columns, map(NUMBER.fullmatch, first)) for cell in column
+    ]
     return not any(whole) or (len(counting) > 2 and not all(whole))

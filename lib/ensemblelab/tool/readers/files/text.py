@@ -100,8 +100,8 @@ def first_lines(stream: IO[str], separator: str, quoting: Any) -> Lines:
     """Return the cells of the first lines that are not empty."""
     stream.seek(0)
     text: Iterable[str] = stream
-    if separator == SPACES:
-        text, separator = map(str.strip, map(str.expandtabs, stream)), " "
+    if separator == SPACES:  # the # before the header of numpy.savetxt is no cell
+        text, separator = (line.expandtabs().strip().replace("# ", "#", 1) for line in stream), " "
     csv.field_size_limit(MAX_BYTES)  # under a wrong separator, a line of thousands of classes is one cell
     reader, start, lines = csv.reader(text, delimiter=separator, skipinitialspace=True, quoting=quoting), 0, Lines()
     for cells in takewhile(lambda _: len(lines) < SAMPLE, reader):
@@ -123,10 +123,10 @@ def separators_for(lines: list[str], options: Options) -> list[str]:
     """Return the separators to try. A comma is none where it is the decimal mark, as in lines such as "0,25"."""
     first, *rest = map(str.strip, lines)
     if all(map(NUMBER.fullmatch, rest)) and not re.search(" |,.*,", "\n".join(rest)):
-        is_stated = options.decimal == "," and is_number(first)
+        is_stated = options.decimal == "," and not re.search(r"[;\t]|\D,", first)
         # 0,1 and 1,0 are one-hot rows.
         are_probabilities = all(map(PROBABILITY.fullmatch, rest)) and max(map(len, rest), default=0) > 3
-        if is_stated or are_probabilities or (rest and not re.search("[,;|\t]", first)):  # under one title
+        if is_stated or are_probabilities or not re.search(r"[,;|\s]", first):  # or under a title of one word
             return []
     return [SPACES] if all(map(SPACED_COMMAS.fullmatch, rest[-50:] or lines)) else ["\t", ";", "|", ",", SPACES]
 
