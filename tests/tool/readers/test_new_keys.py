@@ -145,3 +145,9 @@ def test_the_layout_is_reported():
 def test_a_total_below_a_panel_is_pointed_out():
     with pytest.raises(InputError, match="line 121 looks like a summary"):
         read(save("a.csv", day=[*DAYS[:-1], "Total"], shop=SHOPS, pred=GUESS), PRICE[:-1])
+
+
+def test_a_feature_that_never_repeats_does_not_take_the_keys_place():
+    files = save("a.csv", PANEL, fare=PRICE + CHANCE, prob=CHANCE), save("y.csv", PANEL, fare=PRICE + CHANCE, label=YES)
+    table = Ensemble.fit(*files, "average-probabilities").predict(save("a.csv", PANEL, prob=CHANCE))
+    assert list(table)[:2] == list(PANEL)

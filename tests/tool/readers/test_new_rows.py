@@ -26,7 +26,7 @@ from saving import (
 )
 from scipy.special import logit, softmax
 
-from ensemblelab import InputError, Options
+from ensemblelab import Ensemble, InputError, Options
 from ensemblelab.tool.readers.read.reading import read as read_by
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -191,3 +191,28 @@ def test_the_index_of_pandas_is_carried(index):
 def test_ids_keep_their_type():
     frame = pd.DataFrame({"id": 1000 + SHUFFLE, "a": CHANCE})
     assert new(read({"a": CHANCE}, YES), frame).rows.ids.tolist() == frame["id"].tolist()
+
+
+def test_names_follow_the_order_in_which_folds_were_given():
+    files = [save("a_fold1.csv", prob=CHANCE), save("b.csv", prob=OTHER), save("a_fold0.csv", prob=OTHER / 2)]
+    ensemble = Ensemble.fit(files, YES, "average-probabilities", names=["x", "y", "z"])
+    np.testing.assert_allclose(
+        [member.spread for member in ensemble.schema.members], [CHANCE.std(), OTHER.std(), OTHER.std() / 2]
+    )
+
+
+@pytest.mark.parametrize("first", ["top", "index"])
+def test_a_class_that_is_called_like_a_list_of_classes(first):
+    classes = [first, "vest", "wrap", "zip"]
+    file = save("a.csv", by_class(P, "", classes))
+    close(new(read(file, np.take(classes, KINDS)), file).output_of(0), P)
+
+
+def test_a_member_that_is_called_like_its_ids():
+    problem = read({"image": CHANCE}, YES)
+    close(new(problem, save("image.csv", image=IDS, prob=OTHER)).output_of(0)[:, 1], OTHER)
+
+
+def test_a_series_of_one_row_keeps_its_index():
+    table = Ensemble.fit({"a": GUESS}, PRICE, "average").predict(pd.Series([510.0], ["x"]))
+    assert table["prediction"].to_dict() == {"x": 510}

@@ -30,7 +30,8 @@ def open_scores(scores: Any, options: Options, names: Sequence[str] = (), axis: 
         scores = [scores]
     if isinstance(scores, list | tuple) and all(isinstance(item, str | Path) for item in scores):
         return open_files(scores, options)
-    return [source for source in open_objects(scores, options, names, axis) if source.name not in options.ignore]
+    sources = open_objects(scores, options, names, axis)
+    return [source for source in sources if source.name not in options.ignore] or sources
 
 
 def expand(arguments: Sequence[str | Path], outputs: Sequence[Path] = ()) -> list[tuple[str, Path]]:

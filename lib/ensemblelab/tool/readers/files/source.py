@@ -85,7 +85,7 @@ def stacking_axis(origin: str, shape: tuple[int, ...], members: int, known: int 
     axes = [axis for axis, length in enumerate(shape[:2]) if length == members]
     if not axes:
         raise InputError(f"{origin} has the shape {shape}, but the ensemble has {members} members.")
-    if len(axes) == 1:
+    if len(axes) == 1 or members == 1:
         return axes[0]
     if known is None:
         raise which_axis(origin, shape, "members")

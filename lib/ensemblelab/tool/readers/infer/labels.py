@@ -83,6 +83,8 @@ def shared_id_title(sheet: Sheet, labels: list[int], headers: Sequence[list[str]
     for header in headers:  # in `id,price`, the last column is the prediction, though the labels' file has it too
         shared += header if any(map(is_generic, header)) else header[:-1]
     for column in sorted(sheet.named(*filter(None, shared))):
-        if column not in labels and not is_generic(sheet.titles[column]) and sheet.is_unique(column):
+        # Ids such as 0704.0001 stand first. Elsewhere, numbers with fractions are a feature.
+        is_feature = sheet.is_fractional(column) and column > sheet.levels
+        if column not in labels and not is_generic(sheet.titles[column]) and sheet.is_unique(column) and not is_feature:
             return sheet.titles[column]
     return ""

@@ -30,11 +30,12 @@ def columns_of(member: MemberLayout, sheet: Sheet, among: Sequence[int], layout:
     ignored = sheet.named(*(title.removeprefix(f"{member.name}/") for title in layout.tables.ignore))
     free = [c for c in among or free_columns(sheet, layout.tables) if c not in ignored]
     columns = {sheet.titles[c]: c for c in among or sheet.titles if c not in ignored}
-    for titles in member.titles, [member.name]:
-        if titles and columns.keys() >= set(titles):
-            if len(sheet.titled(set(titles).__contains__)) > len(titles):
+    as_named = [member.name] if member.name in sheet.titles_of(free) and len(member.titles) < 2 else []
+    for fitted in member.titles, as_named:
+        if fitted and columns.keys() >= set(fitted):
+            if len(sheet.titled(set(fitted).__contains__)) > len(fitted):
                 raise InputError(f"{sheet.origin} has a column of {member.name} twice. Remove one.")
-            return [without_rival(member, sheet, [columns[title] for title in titles], free, layout)]
+            return [without_rival(member, sheet, [columns[title] for title in fitted], free, layout)]
     if not free:
         raise InputError(f"{sheet.origin} has no column of scores for {member.name}. See --ignore NAME/COLUMN.")
 

@@ -63,8 +63,8 @@ def axis_of_folds(source: Source, member: MemberLayout, layout: Layout, stated: 
             return 1
         message = f"{source.origin} has the columns {listed(titles)}, but {member.name} was fitted on one."
         raise Question(message, {"they are its folds": {"member_axis": 1}})
-    if values.ndim == 2 and rows_of(source.sheet, layout.tables).are_named:
-        return int(len(source.sheet.lines) == len(values))  # the other axis has the rows that it names
+    if source.sheet.origin == source.origin and rows_of(source.sheet, layout.tables).are_named:
+        return 1  # a table's ids show that its lines are the rows
     # Where neither axis agrees well, only a length can rule one out: folds do not come in hundreds.
     is_short = np.array(values.shape[:2]) <= MOST_FOLDS
     possible = agree if agree.any() else ~is_short[::-1] & ~(differences > 1.15 * differences[::-1])

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, compress
-from pathlib import Path
 from typing import NamedTuple
 
 from ensemblelab.core.errors import InputError, Question, listed
@@ -36,7 +35,7 @@ def find_claims(
     names, spare, seen = layout.names, {}, Counter[str]()
     found: Claims = defaultdict(list)
     for source in sources:
-        own = stem(Path(source.origin))
+        own = stem(source.path) if source.path else ""
         if f"{own} (2)" in names and source.name not in names:  # the fit told files of one name apart by their order
             seen[own] += 1
             source = replace(source, name=f"{own} ({seen[own]})".removesuffix(" (1)"))

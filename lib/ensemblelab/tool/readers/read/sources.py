@@ -10,7 +10,7 @@ from ensemblelab.core.errors import Question, listed
 from ensemblelab.core.probabilities import probability_rows
 from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.files.source import Source
-from ensemblelab.tool.readers.names import lists_classes, plain
+from ensemblelab.tool.readers.names import CONFIDENCE, lists_classes, plain
 from ensemblelab.tool.readers.options import Options, stated_for
 from ensemblelab.tool.readers.read.columns import columns_of
 from ensemblelab.tool.readers.read.folds import folds_in, mean_of_folds
@@ -54,7 +54,11 @@ def parts_of(claim: Claim, member: MemberLayout, layout: Layout, options: Option
         part = source.with_scores(sorted(columns) if is_stated else columns, chain(claim.all_columns, *folds))
         if part.width == 1:
             part = replace(part, values=part.values[:, 0])
-        elif part.columns and lists_classes(part.columns[0]) and not lists_classes(part.columns[-1]):
+        elif (
+            part.columns
+            and (member.kind == "top-k" or CONFIDENCE.search(part.columns[-1]))
+            and lists_classes(part.columns[0])
+        ):
             part = replace(part, kind="top-k")
         yield replace(part, columns=[]) if is_stated else part
 

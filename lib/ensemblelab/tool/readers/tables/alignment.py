@@ -51,8 +51,8 @@ def check_positions(tables: Sequence[Source], reference: Rows, options: Options)
     """Ask about tables that are joined by position, if they themselves show that their orders may differ."""
     for table in tables:
         restarts = not (table.rows.are_counted or table.rows.identified)  # pd.concat leaves 0, 1, 2, 0, 1, 2
-        is_checked = titled_labels(table.sheet, options)  # its own labels will show any other order
-        if restarts and not is_checked and not is_same(table.rows.index.to_numpy(), reference.index.to_numpy()):
+        is_open = restarts and not titled_labels(table.sheet, options)  # its own labels would show any other order
+        if is_open and not is_same(table.rows.index.to_numpy(), reference.index.to_numpy()):
             message = f"The index of {table.origin} restarts, so its rows may be in another order. Save it with ids."
             raise which_join(message, table.file, "position")
     named = [table.rows for table in tables if table.rows.identified] or [t.rows for t in tables if t.rows.keys]

@@ -19,16 +19,19 @@ def with_folds_concatenated(
     sources: list[Source], options: Options, target: Target | None, labels_inside: bool = False
 ) -> list[Source]:
     """Replace each set of folds that hold different rows by one source, which is named without the fold."""
-    sets, whole = defaultdict(list), []
+    sets, kept = defaultdict(list), {}
     for source in sources:
         form = np.shape(source.values)[1:], *source.sheet.columns, *source.sheet.titles.values()
         sets[without_fold(source.name), without_fold(source.origin), form].append(source)
+        kept[id(source)] = source
     for folds in sets.values():
         folds.sort(key=lambda fold: list(map(int, re.findall(r"\d+", fold.origin))))  # fold2 before fold10
         name = without_fold(folds[0].name) or without_fold(folds[0].alias)
-        order = order_of_parts(folds, name, options, target, labels_inside)
-        whole += folds if order is None else [concatenated(folds, name, order)]
-    return whole
+        if (order := order_of_parts(folds, name, options, target, labels_inside)) is not None:
+            kept[id(folds[0])] = concatenated(folds, name, order)
+            for fold in folds[1:]:
+                del kept[id(fold)]
+    return list(kept.values())
 
 
 def order_of_parts(
