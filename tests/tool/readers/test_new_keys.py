@@ -151,3 +151,16 @@ def test_a_feature_that_never_repeats_does_not_take_the_keys_place():
     files = save("a.csv", PANEL, fare=PRICE + CHANCE, prob=CHANCE), save("y.csv", PANEL, fare=PRICE + CHANCE, label=YES)
     table = Ensemble.fit(*files, "average-probabilities").predict(save("a.csv", PANEL, prob=CHANCE))
     assert list(table)[:2] == list(PANEL)
+
+
+def test_the_title_of_a_copy_of_the_labels_is_free_in_new_files():
+    ensemble = Ensemble.fit(save("a.csv", price=PRICE, pred=GUESS), PRICE, "average")
+    close(ensemble.predict(save("a.csv", price=GUESS))["prediction"], GUESS)
+    close(labelled(ensemble, {"a": GUESS}, save("t.csv", price=PRICE)).labels, PRICE)
+
+
+def test_stating_the_time_again_does_not_change_the_join():
+    days = pd.date_range("2025", periods=N).astype(str)
+    ensemble = Ensemble.fit(save("a.csv", date=days, pred=GUESS), PRICE, "average", time="date")
+    files = save("a.csv", rows=SHUFFLE, id=days, pred=GUESS), save("t.csv", date=days, target=PRICE)
+    close(labelled(ensemble, *files, time="date").scores[:, 0], GUESS)

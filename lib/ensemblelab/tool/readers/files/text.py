@@ -123,7 +123,7 @@ def separators_for(lines: list[str], options: Options) -> list[str]:
     """Return the separators to try. A comma is none where it is the decimal mark, as in lines such as "0,25"."""
     first, *rest = map(str.strip, lines)
     if all(map(NUMBER.fullmatch, rest)) and not re.search(" |,.*,", "\n".join(rest)):
-        is_stated = options.decimal == "," and not re.search(r"[;\t]|\D,", first)
+        is_stated = options.decimal == "," and not re.search(r"[;\t]|(?<!\d),", first)
         # 0,1 and 1,0 are one-hot rows.
         are_probabilities = all(map(PROBABILITY.fullmatch, rest)) and max(map(len, rest), default=0) > 3
         if is_stated or are_probabilities or not re.search(r"[,;|\s]", first):  # or under a title of one word

@@ -29,6 +29,7 @@ from ensemblelab.tool.scores.classes import affixes, has_named_columns
 from ensemblelab.tool.scores.task import Task
 
 Columns = list[Column]
+COPY_OF_LABELS = "a copy of the labels"
 
 
 def samples(columns: Columns) -> Floats:
@@ -155,7 +156,7 @@ class Table:
             return "stands beside the labels too"
         truth = self.target.cells if column.is_text and len(self.target.columns) == 1 else self.target.as_numbers
         if len(column.cells) >= FEWEST_ROWS and np.array_equal(column.cells, truth):  # type: ignore[arg-type]
-            return "a copy of the labels"
+            return COPY_OF_LABELS
         # Its confidence, one of its columns, its predicted class under other names, or prob_cat beside logit_cat:
         for scores in map(samples, models):
             is_copy = any(np.array_equal(column.sample, other) for other in (scores.max(1), *scores.T))

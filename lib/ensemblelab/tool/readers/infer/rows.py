@@ -9,6 +9,7 @@ import pandas as pd
 from ensemblelab.tool.readers.files.dates import are_dates
 from ensemblelab.tool.readers.files.sheet import Sheet
 from ensemblelab.tool.readers.files.source import Source
+from ensemblelab.tool.readers.infer.columns import COPY_OF_LABELS
 from ensemblelab.tool.readers.names import ID_NAMES, INDEX_NAMES, is_id_like, is_label_or_score, plain
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.tables.alignment import leading_rows
@@ -81,6 +82,8 @@ def table_layout(sources: Sequence[Source], target: Target, options: Options) ->
     taken, beside = {id_column, *target.titles}, set(stated.beside)
     for source in sources:
         taken.update(source.columns, [source.name])
+        # A new submission may have its scores under the title that such a copy had.
+        taken.update(title for title, reason in source.ignored.items() if reason == COPY_OF_LABELS)
         beside.update(source.rows.keys, source.ignored)
 
     shared = {}

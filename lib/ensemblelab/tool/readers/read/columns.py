@@ -52,7 +52,8 @@ def renamed_columns(member: MemberLayout, sheet: Sheet, free: list[int], layout:
     classes, titles = layout.classes.names, {c: sheet.titles.get(c, "") for c in free}
     is_single = member.has_one_column or (member.kind == "labels" and layout.task.exclusive)
     if not has_named_columns(sheet.titles_of(free)):
-        while not sheet.titles and len(free) > (1 if is_single else len(classes)) and not sheet.is_fractional(free[0]):
+        width = 1 if is_single or sheet.is_text(free[0]) else len(classes)
+        while not sheet.titles and len(free) > width and not sheet.is_fractional(free[0]):
             free = free[1:]  # ids
         return free
 

@@ -22,7 +22,7 @@ def rows_of(sheet: Sheet, known: TableLayout, like: Rows | None = None) -> Rows:
     """Return the rows of a table whose scores have been taken out. They may well be `like` those of another."""
     if not sheet.titles:
         return rows_with_ids(sheet, next(filterfalse(sheet.is_fractional, sheet.columns), None), [], known, like)
-    keys, fitted = key_columns(sheet, known), sheet.named(*known.keys)
+    keys, fitted = key_columns(sheet, known), set(sheet.named(*known.keys))
     unseen = sorted(set(keys).difference(fitted, sheet.named(*known.beside)))
     if ids := sheet.named(known.id_column) + [c for c in sheet.named(*ID_NAMES) if c in unseen]:
         return rows_with_ids(sheet, ids[0], keys, known, like)
