@@ -164,3 +164,9 @@ def test_stating_the_time_again_does_not_change_the_join():
     ensemble = Ensemble.fit(save("a.csv", date=days, pred=GUESS), PRICE, "average", time="date")
     files = save("a.csv", rows=SHUFFLE, id=days, pred=GUESS), save("t.csv", date=days, target=PRICE)
     close(labelled(ensemble, *files, time="date").scores[:, 0], GUESS)
+
+
+@pytest.mark.parametrize("rows", [slice(1), slice(5)])
+def test_a_note_does_not_name_a_single_row(rows):
+    new, sample = save("a.csv", rows=rows, note="fine", pred=GUESS), save("like.csv", rows=rows, id=IDS, target=0)
+    close(Ensemble.fit({"a": GUESS}, PRICE, "average").predict(new, sample)["target"], GUESS[rows])

@@ -47,10 +47,10 @@ def columns_in(table: Source, task: Task, target: Target, options: Options) -> I
     classes, named = target.classes(options), has_named_columns(table.columns)
     votes, rows = classes.union(map(str, range(len(classes)))), subsample(len(table.rows), 2000)
     label_titles = set(map(plain, (*options.label_columns[: len(target.columns) == 1], *LABEL_NAMES)))
-    titled = *zip(table.columns or [""] * table.width, table.values.T, strict=True), *table.words.items()
-    for number, (title, cells) in enumerate(titled):
-        sample, is_text = cells[rows], cells.dtype == object
-        whole = is_whole(sample)
+    titles = [*(table.columns or [""] * table.width), *table.words]
+    whole_table, sampled = ([*own.values.T, *own.words.values()] for own in (table, table.take(rows)))
+    for number, (title, cells, sample) in enumerate(zip(titles, whole_table, sampled, strict=True)):
+        is_text, whole = cells.dtype == object, is_whole(sample)
         hits = [folded(str(cell).removeprefix("LABEL_")) in votes for cell in sample[: 200 * whole]]
         stem = without_class(title, classes) if named and not task.numeric else None
         is_stated, is_output = title in options.kinds or options.columns == "members", is_generic(stem or title)

@@ -33,7 +33,7 @@ COPY_OF_LABELS = "a copy of the labels"
 
 
 def samples(columns: Columns) -> Floats:
-    return np.column_stack([column.sample for column in columns])
+    return np.array([column.sample for column in columns]).T
 
 
 class Table:

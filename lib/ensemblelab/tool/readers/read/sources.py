@@ -85,7 +85,7 @@ def require_known_order(source: Source, member: MemberLayout, classes: Classes) 
         return
     if fitted != usual and not member.order_declared:
         choices = {f"they score {listed(order)}": {"order": {member.name: order}} for order in (fitted, usual)}
-        raise Question(f"{source.origin} does not name its columns, and the fit had {listed(member.titles)}.", choices)
+        raise Question(f"{source.origin} does not name its classes, and the fit had {listed(member.titles)}.", choices)
 
 
 def require_known_kind(source: Source, member: MemberLayout) -> None:
