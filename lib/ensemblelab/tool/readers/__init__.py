@@ -10,5 +10,5 @@ Only `infer/` may guess, and only a fit calls it. Each part imports only from th
 - `assembly` makes one Problem of what either has found.
 - `checks/` hold the scores against the labels. They may ask, but they never read a score in another way.
 - `tables/` join rows, and turn a member's scores into logits.
-- `files/` open what was saved, and know nothing of members.
+- `files/` open what was saved. Each table or array becomes a `Source`, which the other parts fill in.
 """

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from itertools import compress, takewhile, zip_longest
+from itertools import chain, compress, takewhile, zip_longest
 
 from ensemblelab.tool.readers.files.numbers import NUMBER, is_number
 from ensemblelab.tool.readers.names import KNOWN, is_generic, plain
@@ -72,7 +72,6 @@ def is_unlike(first: Line, body: list[Line], classes: Collection[str]) -> bool:
     # pandas also numbers its columns. Those numbers stand above fractions, and after any titles.
     if not counting or sorted(counting) != sorted(map(str, range(len(counting)))):
         return False
-    whole = [
-        bool(INTEGER.fullmatch(cell)) for column in compress(columns, map(NUMBER.fullmatch, first)) for cell in column
-    ]
+    numbered = compress(columns, map(NUMBER.fullmatch, first))
+    whole = list(map(INTEGER.fullmatch, chain(*numbered)))
     return not any(whole) or (len(counting) > 2 and not all(whole))

@@ -37,13 +37,13 @@ def open_objects(scores: Any, options: Options, names: Sequence[str], axis: Any)
 def by_name(scores: Any, names: Sequence[str], axis: int | None) -> tuple[dict[str, Any], int]:
     """Name the members of a list or an array, and return their axis too. An array has its examples first by default."""
     is_list_of_arrays = isinstance(scores, list | tuple) and bool(getattr(scores[0], "shape", ()))
-    shape = np.shape(scores) if not is_list_of_arrays else (len(scores), *scores[0].shape)
+    shape = (len(scores), *scores[0].shape) if is_list_of_arrays else np.shape(scores)
     if axis is None and not is_list_of_arrays:
         axis = 1
     if names:
         axis = stacking_axis("The scores' array", shape, len(names), axis)
     elif axis is None:
-        axis = int(shape[0] >= shape[1])
+        axis = int(shape[0] >= shape[1])  # a fit has more examples than members
     if axis and len(shape) not in (2, 3):
         raise InputError(f"Scores must be (examples, members, ...), a row for each label; got {shape}.")
     members = as_array(scores).swapaxes(0, 1) if axis else scores

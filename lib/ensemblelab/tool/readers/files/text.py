@@ -14,6 +14,7 @@ import pandas as pd
 from charset_normalizer import from_bytes
 from pandas.io.common import get_handle
 
+from ensemblelab.core.arrays import Array
 from ensemblelab.core.errors import InputError
 from ensemblelab.tool.readers.files.header import Line, find_header, usual_width
 from ensemblelab.tool.readers.files.numbers import NUMBER, decimal_mark, is_number
@@ -67,26 +68,21 @@ def read_text(path: Path, options: Options, as_written: bool = False) -> Sheet:
     numbers = ["\n".join(filter(NUMBER.fullmatch, cells)) for cells in zip_longest(*body[:50], fillvalue="")]
     names = range(max(map(len, [header, *body])))
     texts = names if as_written else set(names) - decimal_columns(header, numbers, options)
-    frame = read_body(
-        path,
-        stream,
-        list(lines)[start],
-        names=names,
-        dtype=dict.fromkeys(texts, object),
-        sep=separator,
-        quoting=quoting,
-    )
-    columns = {}
-    for column, cells in frame.items():
-        if any(header[column : column + 1]) or cells.notna().any():  # a spreadsheet leaves empty columns
-            columns[column] = cells.to_numpy()
-            if 0 < len(header) <= column:
-                raise InputError(
-                    f"{path}, line {cells.first_valid_index()}: more cells than the header has. Correct that line."
-                )
+    dialect = {"names": names, "dtype": dict.fromkeys(texts, object), "sep": separator, "quoting": quoting}
+    frame = read_body(path, stream, list(lines)[start], **dialect)
+    columns = used_columns(path, frame, header)
     written, titles = "\n".join(numbers), {column: header[column] for column in columns if header}
     decimal = (decimal_mark(written) if "," in written else None) or options.decimal  # one column speaks for the sheet
     return Sheet(str(path), columns, frame.index.to_numpy(), titles, "line", decimal, separator)
+
+
+def used_columns(path: Path, frame: Any, header: Line) -> dict[int, Array]:
+    """Return the columns that have a title or a cell. A spreadsheet leaves empty ones."""
+    used = [c for c in frame if any(header[c : c + 1]) or frame[c].notna().any()]
+    if 0 < len(header) <= used[-1]:
+        line = frame[used[-1]].first_valid_index()
+        raise InputError(f"{path}, line {line}: more cells than the header has. Correct that line.")
+    return {column: frame[column].to_numpy() for column in used}
 
 
 def has_plain_quotes(stream: IO[str]) -> bool:
@@ -143,7 +139,7 @@ def is_parted(lines: list[Line], separator: str) -> bool:
 def read_body(path: Path, stream: IO[str], first: int, **dialect: Any) -> Any:
     """Parse all the rows from this line on, each with the number of its line as its index."""
     stream.seek(0)
-    list(islice(stream, first))  # pandas would count a quoted cell of several lines as one
+    list(islice(stream, first))  # the title and the header
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # a word among the numbers
             frame = pd.read_csv(

@@ -46,7 +46,7 @@ def with_labels(
         raise InputError(f"{target.place} has one value, as a sample submission does. Pass --test-labels FILE.")
     if how := options.join.get(TEST_LABELS):  # the members still join each other by their own keys
         sources, options = aligned_among_themselves(sources, options), replace(options, join={"*": how})
-    if not any(own.sheet.named(str(options.time)) for own in (target, *sources)):  # type: ignore[attr-defined]
+    if not any(own.named(str(options.time)) for own in (sheet, *(source.sheet for source in sources))):
         options = replace(options, time=None)  # test files need no times
     sources, gaps = aligned(sources, target.rows, options)
     return predicted_rows(*labelled_rows(sources, target, gaps, options), layout.task, options)

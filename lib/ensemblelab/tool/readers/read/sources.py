@@ -53,7 +53,7 @@ def parts_of(claim: Claim, member: MemberLayout, layout: Layout, options: Option
         is_stated = stated_for(member.name, options.order)  # that is about this file's columns, whatever their titles
         part = source.with_scores(sorted(columns) if is_stated else columns, chain(claim.all_columns, *folds))
         if part.width == 1:
-            part = replace(part, values=part.values[:, 0])
+            part = replace(part, values=part.values[:, 0])  # so that its rows cannot be taken for folds
         elif (
             part.columns
             and (member.kind == "top-k" or CONFIDENCE.search(part.columns[-1]))

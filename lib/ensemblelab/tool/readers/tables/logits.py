@@ -84,9 +84,8 @@ def read_votes(source: Source, member: MemberLayout, classes: Classes) -> Member
     columns = classes.positions_of(member.order, count) if member.order_declared else list(range(count))
 
     def codes_of(cells: Array) -> Integers:
-        return np.take(
-            columns, classes.encode(as_text(cells.astype(int) if cells.dtype == bool else cells), source.place)
-        )
+        written = as_text(cells.astype(int) if cells.dtype == bool else cells)
+        return np.take(columns, classes.encode(written, source.place))
 
     if member.kind != "labels":
         if not confidences.size:
@@ -95,7 +94,7 @@ def read_votes(source: Source, member: MemberLayout, classes: Classes) -> Member
         logits = kinds.made_finite(logits, member.floor, member.ceiling)
         return MemberLogits(logits, columns, "by value, with their confidences")
     if count == 2 and not is_whole(votes) and probability_rows(votes, exclusive=False).all():
-        # the mean of several folds' votes is the share of them that voted 1
+        # The mean of several folds' votes is the share of them that voted 1.
         shares = np.hstack([1 - votes, votes])[:, codes_of(np.arange(2)).argsort()]
     else:
         shares = 1.0 * (codes_of(votes[:, 0])[:, None] == np.arange(count))
