@@ -52,13 +52,11 @@ def parts_of(claim: Claim, member: MemberLayout, layout: Layout, options: Option
     for columns in folds:
         is_stated = stated_for(member.name, options.order)  # that is about this file's columns, whatever their titles
         part = source.with_scores(sorted(columns) if is_stated else columns, chain(claim.all_columns, *folds))
+        first, last = (source.sheet.titles.get(columns[end], "") for end in (0, -1))
+        has_confidences = member.kind == "top-k" or CONFIDENCE.search(last)
         if part.width == 1:
             part = replace(part, values=part.values[:, 0])  # so that its rows cannot be taken for folds
-        elif (
-            part.columns
-            and (member.kind == "top-k" or CONFIDENCE.search(part.columns[-1]))
-            and lists_classes(part.columns[0])
-        ):
+        elif has_confidences and lists_classes(first):
             part = replace(part, kind="top-k")
         yield replace(part, columns=[]) if is_stated else part
 
