@@ -37,16 +37,14 @@ def arrays_in(file: Source, arrays: Arrays, options: Options) -> Iterator[Source
             file = replace(file, columns=list(as_text(arrays[key].ravel())))
         elif plain(key) not in LABEL_NAMES and key not in (*options.ignore, *file.sheet.titles.values()):
             keys.append(key)
-    if not keys:
-        if not file.sheet.columns:
-            raise InputError(f"{file.origin} has no scores, only {listed(arrays) or 'nothing'}.")
-        yield file  # it may have the labels
+    if not keys and not file.sheet.columns:
+        raise InputError(f"{file.origin} has no scores, only {listed(arrays) or 'nothing'}.")
 
     # If the keys say only what kind of score they hold, as "logits" and "probs" do, they are one model's.
     is_one_model = set(map(plain, keys)) <= SCORE_KEYS.keys()
     if is_one_model:
         keys.sort(key=lambda key: list(SCORE_KEYS).index(plain(key)))
-        keys, file = keys[:1], replace(file, ignored=dict.fromkeys(keys[1:], "repeats the scores"))
+        keys, file = keys[:1], replace(file, ignored={f"key {key}": "repeats the scores" for key in keys[1:]})
     for key in keys:
         source = replace(file, origin=f"{file.origin}[{key}]".removesuffix("[]"), kind=SCORE_KEYS.get(plain(key)))
         if not is_one_model:

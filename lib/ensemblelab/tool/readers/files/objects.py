@@ -12,19 +12,18 @@ from ensemblelab.tool.readers.files.archives import with_array
 from ensemblelab.tool.readers.files.sheet import from_frame
 from ensemblelab.tool.readers.files.source import Source, stacking_axis
 from ensemblelab.tool.readers.files.vectors import with_scores_spread
-from ensemblelab.tool.readers.names import find_name
 from ensemblelab.tool.readers.options import Options
 
 
 def open_objects(scores: Any, options: Options, names: Sequence[str], axis: Any) -> list[Source]:
     """Return a table of members, or each member. After a fit, they are known to have these `names` and this `axis`."""
     refuse_estimators(scores)
-    if isinstance(scores, pd.Series):  # one row of a table of members, or else one member
-        scores = scores.to_dict() if scores.index.isin(names).any() else [scores]
+    if isinstance(scores, pd.Series) and names:  # one row of a table of members, or else the only member
+        scores = scores.to_frame().T.infer_objects() if scores.index.isin(names).any() else [scores]
     if isinstance(table := as_frame(scores), pd.DataFrame):
         return [from_object("scores", table, options, columns_are="members")]
     if not isinstance(scores, Mapping):
-        scores, axis = by_name(scores, names, axis if options.member_axis is None else options.member_axis)
+        scores, axis = by_position(scores, names, axis, options.member_axis)
     sources = []
     for name, own in scores.items():
         if names and isinstance(own, list | tuple) and own and hasattr(own[0], "iloc"):  # each fold keeps its index
@@ -34,24 +33,22 @@ def open_objects(scores: Any, options: Options, names: Sequence[str], axis: Any)
     return sources
 
 
-def by_name(scores: Any, names: Sequence[str], axis: int | None) -> tuple[dict[str, Any], int]:
-    """Name the members of a list or an array, and return their axis too. An array has its examples first by default."""
-    is_list_of_arrays = isinstance(scores, list | tuple) and bool(getattr(scores[0], "shape", ()))
-    shape = (len(scores), *scores[0].shape) if is_list_of_arrays else np.shape(scores)
-    if axis is None and not is_list_of_arrays:
-        axis = 1
-    if names:
-        axis = stacking_axis("The scores' array", shape, len(names), axis)
-    elif axis is None:
-        axis = int(shape[0] >= shape[1])  # a fit has more examples than members
-    if axis and len(shape) not in (2, 3):
-        raise InputError(f"Scores must be (examples, members, ...), a row for each label; got {shape}.")
-    members = as_array(scores).swapaxes(0, 1) if axis else scores
-    # Series go by their own names, unless those of the fit were others.
-    titles = {str(member.name): member for member in members if getattr(member, "name", None) is not None}
-    if len(titles) == len(members) and (not names or find_name(list(titles), names) is not None):
-        return titles, axis
-    return dict(zip(names or map("member-{}".format, range(len(members))), members, strict=True)), axis
+def by_position(scores: Any, names: Sequence[str], fitted: int | None, axis: int | None) -> tuple[dict[str, Any], int]:
+    """Name the members of a list or an array, and return their axis, unless that was stated."""
+    if axis is None and isinstance(scores, list | tuple) and getattr(scores[0], "shape", None):
+        shape = len(scores), *scores[0].shape
+        # A fit has more examples than members.
+        axis = stacking_axis("The list", shape, len(names), fitted) if names else int(shape[0] >= shape[1])
+    elif axis is None:  # an array has its examples first, unless that of the fit did not
+        axis = int(fitted != 0 or len(scores) != len(names))
+    if axis:
+        scores = as_array(scores)
+        if scores.ndim not in (2, 3):
+            raise InputError(f"Scores must be (examples, members, ...), a row for each label; got {scores.shape}.")
+        scores = scores.swapaxes(0, 1)
+    if names and len(names) != len(scores):
+        raise InputError(f"The scores have {len(scores)} members, but the ensemble has {len(names)}.")
+    return {names[n] if names else f"member-{n}": member for n, member in enumerate(scores)}, axis
 
 
 def from_object(name: str, values: Any, options: Options, **known: Any) -> Source:

@@ -17,7 +17,7 @@ from ensemblelab.tool.readers.files.objects import as_frame, open_objects
 from ensemblelab.tool.readers.files.sheet import Sheet, from_array, from_frame
 from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.files.vectors import with_scores_spread, with_vectors_spread
-from ensemblelab.tool.readers.names import FOLD_IN_NAME, LABEL_NAMES, names_of_files, plain, words
+from ensemblelab.tool.readers.names import FOLD_IN_NAME, LABEL_NAMES, names_of_files, plain, without_fold, words
 from ensemblelab.tool.readers.options import Options
 
 NO_DATA = ".md", ".log", ".html", ".pdf", ".png", ".jpg", ".svg", ".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml"
@@ -29,9 +29,10 @@ def open_scores(scores: Any, options: Options, names: Sequence[str] = (), axis: 
     if isinstance(scores, str | Path):
         scores = [scores]
     if isinstance(scores, list | tuple) and all(isinstance(item, str | Path) for item in scores):
-        return open_files(scores, options)
-    sources = open_objects(scores, options, names, axis)
-    return [source for source in sources if source.name not in options.ignore] or sources
+        sources = open_files(scores, options)
+    else:
+        sources = open_objects(scores, options, names, axis)
+    return [source for source in sources if source.origin not in options.ignore] or sources
 
 
 def expand(arguments: Sequence[str | Path], outputs: Sequence[Path] = ()) -> list[tuple[str, Path]]:
@@ -75,6 +76,9 @@ def open_files(arguments: Sequence[str | Path], options: Options) -> list[Source
             named.append((name, path))
     if not named:
         raise InputError(f"There are no score files in {listed(arguments) or 'an empty list'}.")
+    given = {(name, without_fold(str(path))) for name, path in named if name}  # a member's folds may share its name
+    if len(dict(given)) < len(given):
+        raise InputError("Two files were given one name. Give each its own.")
     total, sources, made = 0, [], names_of_files([path for name, path in named if not name])
     try:
         for _, path in named:  # all the sizes are checked before any file is loaded

@@ -101,8 +101,9 @@ class Sheet:
             return not is_whole(cells)
         return not self.is_text(column) and bool(FRACTION.search("\n".join(map(str, cells.tolist()))))
 
-    def contents(self, column: int) -> Array:
-        return self.text(column) if self.is_text(column) else self.numbers(column)
+    def numbers_or_text(self, column: int) -> Array:
+        numbers = self.numbers_or_none(column)
+        return self.text(column) if numbers is None else numbers
 
     def numbers(self, column: int) -> Floats:
         """Return the cells as numbers, with any decimal mark, thousands separator or percent sign."""

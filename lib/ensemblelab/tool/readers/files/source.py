@@ -59,10 +59,11 @@ class Source:
             changes["sheet"] = Sheet(changes.get("origin", self.origin), {}, np.arange(1, len(values) + 1))
         return replace(self, values=values, **changes)
 
-    def with_scores(self, columns: list[int], others: Any = ()) -> "Source":
+    def with_scores(self, columns: list[int], others: Any = (), has_votes: bool = False) -> "Source":
         """Take these columns of its table as the values. The `others` do not describe its rows either."""
         sheet = self.sheet
-        values = np.array(list(map(sheet.contents, columns))).reshape(-1, len(sheet.lines)).T
+        convert = sheet.numbers_or_text if has_votes else sheet.numbers
+        values = np.array(list(map(convert, columns))).reshape(-1, len(sheet.lines)).T
         return replace(self, values=values, columns=sheet.titles_of(columns), sheet=sheet.without([*columns, *others]))
 
     def layers(self, axis: int) -> list["Source"]:

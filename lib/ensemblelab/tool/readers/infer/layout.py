@@ -35,7 +35,7 @@ MAX_MEMBERS = 1000
 
 def read_validation(scores: Any, labels: Any, options: Options, names: Sequence[str] | None = None) -> Problem:
     """Infer the layout of validation scores, and read them by it."""
-    tables, target, options = labelled_tables(open_scores(scores, options), scores, labels, options)
+    tables, target, options = labelled_tables(open_scores(scores, options), scores, labels, options, names)
     task = find_task(target, tables, options)
     sources, target = predicted_rows(named(find_members(tables, target, task, options), names), target, task, options)
     sources = without_residuals(sources, target, list(options.kinds))
@@ -65,23 +65,22 @@ def infer_layout(sources: list[Source], target: Target, task: Task, options: Opt
 
 
 def labelled_tables(
-    opened: list[Source], scores: Any, labels: Any, options: Options
+    opened: list[Source], scores: Any, labels: Any, options: Options, names: Sequence[str] | None
 ) -> tuple[list[Source], Target, Options]:
     """Return the tables in the labels' order, the labels, and the options with the labels' titles among them."""
     sources, target = find_labels(opened, labels, scores, options)
     if not target.candidates:
         options = replace(options, label_columns=target.titles)
-    tables = []
-    for source in with_folds_concatenated(sources, options, target):
+    sources, tables = with_folds_concatenated(sources, options, target), []
+    for source in named(sources, names) if names and len(names) == len(sources) else sources:  # for --join
         tables += tables_in(source, target, options)
     tables, gaps = aligned(tables, target.rows, options)
     if target.candidates and tables and options.task != "multilabel":
         columns = choose_labels(target, tables)
         # The tables were read without knowing the labels' title, which matters unless it is a common one.
         if columns != target.columns or (len(columns) == 1 and plain(target.titles[0]) not in LABEL_NAMES):
-            return labelled_tables(
-                opened, scores, labels, replace(options, label_columns=target.sheet.titles_of(columns))
-            )
+            chosen = replace(options, label_columns=target.sheet.titles_of(columns))
+            return labelled_tables(opened, scores, labels, chosen, names)
     return *labelled_rows(tables, target, gaps, options), options
 
 
@@ -106,8 +105,8 @@ def named(sources: list[Source], names: Sequence[str] | None) -> list[Source]:
     if names is None:
         counts = Counter(name for name, _ in {(source.name, source.alias) for source in sources})
         names = [source.alias if counts[source.name] > 1 else source.name for source in sources]
-    if len(names) != len(sources):
-        raise InputError(f"There are {len(sources)} members but {len(names)} names.")
+    elif not len(set(names)) == len(names) == len(sources):
+        raise InputError(f"There are {len(sources)} members but {len(set(names))} names. Give each its own.")
     distinct, seen = [], Counter[str]()
     for source, name in zip(sources, map(str, names), strict=True):
         seen[name] += 1

@@ -42,9 +42,13 @@ def columns_of(member: MemberLayout, sheet: Sheet, among: Sequence[int], layout:
     folds = defaultdict(list)
     for column in free:
         title = sheet.titles.get(column, "")
-        if (fold := FOLD_IN_NAME.search(title)) and not re.fullmatch(r"[fF]\d+", title):  # F1 may be a horizon
-            folds[plain(fold[0])].append(column)
-    return [renamed_columns(member, sheet, own, layout) for own in folds.values() or [free]]
+        fold = None if re.fullmatch(r"[fF]\d+", title) else FOLD_IN_NAME.search(title)  # F1 may be a horizon
+        folds[fold and plain(fold[0])].append(column)
+    rest = folds.pop(None, [])
+    # A column such as `prob` is the mean that the user made of the folds, or stands beside a val_f1 that is no fold.
+    if not folds or any(is_output(sheet.titles[c], member, layout) for c in of_its_type(member, sheet, rest)):
+        return [renamed_columns(member, sheet, rest, layout)]
+    return [renamed_columns(member, sheet, own, layout) for own in folds.values()]
 
 
 def renamed_columns(member: MemberLayout, sheet: Sheet, free: list[int], layout: Layout) -> list[int]:
@@ -121,11 +125,14 @@ def without_rival(member: MemberLayout, sheet: Sheet, taken: list[int], free: li
 def is_confidence(member: MemberLayout, sheet: Sheet, pair: list[int], layout: Layout) -> bool:
     """Tell whether a binary score is that of the class beside it, and not that of the positive one, or ask."""
     vote, score = sheet.titles[pair[0]], plain(sheet.titles[pair[-1]])
-    if score not in ("score", "confidence", "predictionscore") or sheet.numbers(pair[-1]).min() < 0.5:
+    if score not in ("score", "confidence", "predictionscore"):
+        return False
+    numbers = sheet.numbers(pair[-1])
+    if numbers.min() < 0.5 or numbers.max() > 1:
         return False
     scored = member.order[0] if member.order else layout.classes.positive or layout.classes.names[1]
     if score != "score" or set(map(folded, sheet.text(pair[0]))) == {folded(scored)}:  # then both readings agree
-        return True
+        return score != "score"
     choices = {
         f"it is the confidence in {vote}": {"kinds": {member.name: "top-k"}},
         f"it scores {scored}": {"ignore": [vote]},

@@ -15,6 +15,7 @@ from ensemblelab.tool.readers.patterns import FEWEST_ROWS, scatter
 from ensemblelab.tool.readers.tables.alignment import aligned_among_themselves
 from ensemblelab.tool.readers.tables.rows import rows_of
 from ensemblelab.tool.scores.classes import has_named_columns
+from ensemblelab.tool.scores.kinds import as_probabilities
 from ensemblelab.tool.scores.layout import Layout, MemberLayout
 
 MOST_FOLDS = 20
@@ -47,14 +48,14 @@ def axis_of_folds(source: Source, member: MemberLayout, layout: Layout, stated: 
     differences = scatter(values)
     agree = differences < CLOSE * (member.spread or np.fmax(*differences))
     is_pair = values.shape[1:] == (len(classes),) and len(set(titles)) != 1  # of the two classes, or of two folds
-    if is_pair and (has_named_columns(titles) or member.order_declared or probability_rows(values).all()):
+    if is_pair and (has_named_columns(titles) or member.order_declared or are_classes(source, member.kind)):
         return None
     if stated is not None:
         return stated
     question = which_axis(source.origin, values.shape, "folds")
-    if is_pair and agree[1]:
+    if is_pair:
         raise Question(question.cause, {"it has the classes": {"order": {member.name: classes}}, **question.choices})
-    if is_pair or (values.shape[1:] == (1,) and not (member.flat and agree[0] and len(values) <= MOST_FOLDS)):
+    if values.shape[1:] == (1,) and not (member.flat and agree[0] and len(values) <= MOST_FOLDS):
         return None  # Keras gives a column, but one whose rows agree may be five folds of one row
 
     if values.ndim == 2 and not all(map(str.isdecimal, titles)):
@@ -74,6 +75,16 @@ def axis_of_folds(source: Source, member: MemberLayout, layout: Layout, stated: 
     return int(axes[0])
 
 
+def are_classes(source: Source, kind: str) -> bool:
+    """Tell whether two columns complement each other, as two folds do not."""
+    pair = source.values
+    if kind != "logits":
+        return bool(probability_rows(as_probabilities(pair, kind)).all())
+    is_titled = not all(map(str.isdecimal, source.columns))  # as logit_0 and logit_1 are
+    run_opposite = len(pair) >= FEWEST_ROWS and 2 * pair.sum(1).std() < np.diff(pair).std()
+    return is_titled or run_opposite or np.allclose(pair.sum(1), 0, atol=1e-3) or not pair[:, 0].any()
+
+
 def mean_of_folds(folds: list[Source], member: MemberLayout, layout: Layout, options: Options) -> Source:
     """Average the new scores of a member's folds: probabilities as probabilities, and logits as logits."""
     if len(folds) == 1:
@@ -91,12 +102,13 @@ def mean_of_folds(folds: list[Source], member: MemberLayout, layout: Layout, opt
         arrays.append(fold.values if own == titles else fold.values[:, list(map(own.index, titles))])
     values = np.stack(arrays, dtype=np.float64)  # (folds, examples, columns)
     if member.kind != "labels" and len(first.rows) >= FEWEST_ROWS:
-        require_agreement(values[:MOST_FOLDS, subsample(len(first.rows), 200)], member, origin, options)
+        are_stated = options.member_axis is not None and all(fold.axis is not None for fold in folds)
+        require_agreement(values[:MOST_FOLDS, subsample(len(first.rows), 200)], member, origin, are_stated)
     mean = np.logaddexp.reduce(values) - np.log(len(folds)) if member.kind == "log-probabilities" else values.mean(0)
-    return replace(first, values=mean, origin=origin, columns=titles)
+    return replace(first, values=mean, origin=origin, rows=replace(first.rows, origin=origin), columns=titles)
 
 
-def require_agreement(values: Array, member: MemberLayout, origin: str, options: Options) -> None:
+def require_agreement(values: Array, member: MemberLayout, origin: str, are_stated: bool) -> None:
     """Refuse folds of which some are far apart on most rows, both for this member and beside the closer ones."""
     values = np.nan_to_num(values, posinf=0, neginf=0)
     if values.shape[2] == 1 and probability_rows(values[..., 0].T).all():
@@ -110,7 +122,7 @@ def require_agreement(values: Array, member: MemberLayout, origin: str, options:
     # Two folds have no closer pair, so they must differ by more than unrelated rows do.
     limit = 1.5 * spread if len(gaps) == 1 else max(CLOSE * spread, 5 * gaps[len(gaps) // 4])
     # On a few hard rows, sound folds differ widely.
-    if gaps[-1] > limit + 20 * spread / values.shape[1] > 0 and options.member_axis is None:
+    if gaps[-1] > limit + 20 * spread / values.shape[1] > 0 and not are_stated:
         raise InputError(
             f"{member.name} cannot be {origin}: they do not agree, as if one were flipped, on another scale, or a "
             "column of something else. Correct or remove it or, if all are right, average them yourself."

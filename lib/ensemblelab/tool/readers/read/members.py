@@ -1,19 +1,20 @@
 """Finding each fitted member among new tables and arrays, by its name."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, compress
 from typing import NamedTuple
 
 from ensemblelab.core.errors import InputError, Question, listed
 from ensemblelab.tool.readers.files.source import Source, stacking_axis
-from ensemblelab.tool.readers.names import find_name, shared_name, stem, without_fold, without_split
+from ensemblelab.tool.readers.names import find_name, shared_name, stem, without_fold, without_split, words
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.readers.tables.rows import free_columns
 from ensemblelab.tool.scores.classes import folded, without_class
 from ensemblelab.tool.scores.layout import Layout
+
+VALIDATION_WORDS = {"oof", "val", "valid", "validation", "train"}
 
 
 class Claim(NamedTuple):
@@ -34,7 +35,7 @@ def find_claims(
     """Return where each needed member's scores are, and the sources that match no member."""
     names, spare, seen = layout.names, {}, Counter[str]()
     found: Claims = defaultdict(list)
-    for source in sources:
+    for source in with_series_named(sources, layout):
         own = stem(source.path) if source.path else ""
         if f"{own} (2)" in names and source.name not in names:  # the fit told files of one name apart by their order
             seen[own] += 1
@@ -65,12 +66,24 @@ def one_reading(name: str, claims: list[Claim]) -> list[Claim]:
     if len(claims) == 1 or not whole:
         return claims
     lengths = {len(claim.source.sheet.lines) for claim in claims}
-    if len(whole) == len(lengths) == 1 and not re.search("oof|val|train", whole[0].source.name, re.IGNORECASE):
+    if len(whole) == len(lengths) == 1 and VALIDATION_WORDS.isdisjoint(words(whole[0].source.name)):
         return whole  # it is the mean that the user made of the folds, and not the validation scores
     choices = {f"it is not {source.origin}": {"ignore": [source.origin]} for source, *_ in whole}
     if folds := [claim.source.origin for claim in claims if claim.is_fold]:
         choices["it is not the folds"] = {"ignore": folds}
     raise Question(f"Several files or keys match {name}.", choices)
+
+
+def with_series_named(sources: list[Source], layout: Layout) -> Iterator[Source]:
+    """Give each Series in a list to the member whose name it has, or whose title it had in the fit."""
+    titles = [[*own.sheet.titles.values()][-1] for own in sources if own.axis == 0 and own.values is None]
+    if len(set(titles)) < len(sources):
+        yield from sources
+        return
+    fitted = ["".join(member.titles) for member in layout.members]
+    for source, title in zip(sources, titles, strict=True):
+        position = fitted.index(title) if fitted.count(title) == 1 else find_name([title], layout.names)
+        yield source if position is None else replace(source, name=layout.names[position])
 
 
 def named_claims(source: Source, names: list[str]) -> dict[int, Claim]:
@@ -98,11 +111,12 @@ def stacked_claims(source: Source, layout: Layout, options: Options) -> dict[int
     axis = first.axis if options.member_axis is None else options.member_axis
     if source.values is None:
         free = free_columns(source.sheet, layout.tables)
-        source, axis = source.with_scores(free[len(free) % count :]), 1  # after any ids
+        scores = free[len(free) % count :]  # after any ids
+        source, axis = replace(source.with_scores(scores, has_votes=first.kind == "labels"), columns=[]), 1
     values = source.values
     if values.shape[1:] == (count * len(layout.classes.names),) and not first.has_one_column:  # they stand side by side
         values, axis = values.reshape(len(values), count, -1), 1
-    layers = replace(source, values=values, columns=[]).layers(stacking_axis(source.origin, values.shape, count, axis))
+    layers = replace(source, values=values).layers(stacking_axis(source.origin, values.shape, count, axis))
     return dict(zip(positions, map(Claim, layers), strict=True))
 
 

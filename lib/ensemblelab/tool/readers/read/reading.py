@@ -45,7 +45,7 @@ def read(scores: Any, layout: Layout, options: Options, labels: Any = False, nee
 
 def with_stored(options: Options, layout: Layout) -> Options:
     """Add to the options what the fit knows about opening files."""
-    tables, marks = layout.tables, {member.decimal for member in layout.members} - {None}
+    tables, marks = layout.tables, {member.decimal for member in layout.members}
     return replace(
         options,
         id_column=tables.id_column,
@@ -53,7 +53,7 @@ def with_stored(options: Options, layout: Layout) -> Options:
         header=tables.header,
         label_columns=tables.label_columns,
         classes=layout.classes.names,
-        decimal=options.decimal or (marks.pop() if len(marks) == 1 else None),
+        decimal=options.decimal or ("," if marks == {","} else None),
         folds=None,
         fold_column=False,
     )

@@ -57,7 +57,7 @@ def sample_order(problem: Problem, sample: Rows, stated: str | None = None) -> I
             message = f"{rows.origin} and {sample.origin} have the column {title} in different orders."
             raise which_join(f"{message} Give both an id column, or sort them alike.", "like", "position")
     for member in problem.provenance:
-        if (np.diff(positions) < 0).any() and member.rows == BY_POSITION:
+        if (np.diff(positions) < 0).any() and member.rows == BY_POSITION and member.file != rows.origin:
             message = f"{member.file} has no ids, and {sample.origin} is in another order than {rows.origin}."
             raise which_join(f"{message} Save it with ids, or say how it joins {rows.origin}.", member.name)
     return positions

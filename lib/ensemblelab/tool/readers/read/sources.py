@@ -44,21 +44,24 @@ def sources_of(claims: Claims, layout: Layout, options: Options) -> list[Source]
 
 def parts_of(claim: Claim, member: MemberLayout, layout: Layout, options: Options) -> Iterator[Source]:
     """Yield an array, or a table's scores. Where titles name folds, each of those comes by itself."""
-    source = claim.source
+    source, sheet = claim.source, claim.source.sheet
     if source.values is not None:
         yield source
         return
-    folds = columns_of(member, source.sheet, claim.columns, layout)
+    if member.decimal and not sheet.decimal and sheet.unit == "line":  # the fit's mark holds unless another is proved
+        source = replace(source, sheet=replace(sheet, decimal=member.decimal))
+    folds = columns_of(member, sheet, claim.columns, layout)
     for columns in folds:
-        is_stated = stated_for(member.name, options.order)  # that is about this file's columns, whatever their titles
-        part = source.with_scores(sorted(columns) if is_stated else columns, chain(claim.all_columns, *folds))
-        first, last = (source.sheet.titles.get(columns[end], "") for end in (0, -1))
-        has_confidences = member.kind == "top-k" or CONFIDENCE.search(last)
-        if part.width == 1:
-            part = replace(part, values=part.values[:, 0])  # so that its rows cannot be taken for folds
-        elif has_confidences and lists_classes(first):
-            part = replace(part, kind="top-k")
-        yield replace(part, columns=[]) if is_stated else part
+        first, last = (sheet.titles.get(columns[end], "") for end in (0, -1))
+        is_top = len(columns) > 1 and lists_classes(first) and (member.kind == "top-k" or CONFIDENCE.search(last))
+        # A stated order is about this file's columns, whatever their titles.
+        is_stated = not is_top and stated_for(member.name, options.order)
+        has_votes = bool(is_top) or member.kind == "labels"
+        part = source.with_scores(
+            sorted(columns) if is_stated else columns, chain(claim.all_columns, *folds), has_votes
+        )
+        values = part.values[:, 0] if part.width == 1 else part.values  # so that its rows cannot be taken for folds
+        yield replace(part, values=values, columns=[] if is_stated else part.columns, kind="top-k" if is_top else None)
 
 
 def rows_with_coordinates(sheet: Sheet, known: TableLayout, like: Rows | None = None) -> Rows:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ensemblelab.core.arrays import Integers
 from ensemblelab.tool.readers.files.source import Source
-from ensemblelab.tool.readers.names import FOLD_NAMES, LABEL_NAMES, without_fold
+from ensemblelab.tool.readers.names import FOLD_NAMES, LABEL_NAMES, stem, without_fold
 from ensemblelab.tool.readers.options import Options, stated_for
 from ensemblelab.tool.readers.tables.joins import which_join
 from ensemblelab.tool.readers.tables.rows import rows_of, without_last
@@ -22,13 +22,14 @@ def with_folds_concatenated(
     sets, kept = defaultdict(list), {}
     for source in sources:
         form = np.shape(source.values)[1:], *source.sheet.columns, *source.sheet.titles.values()
-        sets[without_fold(source.name), without_fold(source.origin), form].append(source)
+        own_name = stem(source.path) if source.path and "/" in source.name else source.name  # without any folders
+        sets[without_fold(own_name), without_fold(source.origin), form].append(source)
         kept[id(source)] = source
-    for folds in sets.values():
+    for (own_name, *_), folds in sets.items():
         folds.sort(key=lambda fold: list(map(int, re.findall(r"\d+", fold.origin))))  # fold2 before fold10
-        name = without_fold(folds[0].name) or without_fold(folds[0].alias)
+        name, *parents = filter(None, [own_name, *map(without_fold, folds[0].parents), "scores"])  # a/fold0.csv is a's
         if (order := order_of_parts(folds, name, options, target, labels_inside)) is not None:
-            kept[id(folds[0])] = concatenated(folds, name, order)
+            kept[id(folds[0])] = replace(concatenated(folds, order), name=name, parents=tuple(parents))
             for fold in folds[1:]:
                 del kept[id(fold)]
     return list(kept.values())
@@ -66,11 +67,11 @@ def order_of_parts(
     )
 
 
-def concatenated(folds: list[Source], name: str, order: Integers) -> Source:
+def concatenated(folds: list[Source], order: Integers) -> Source:
     """Put the folds' rows one below another, and then into this order."""
     first, sheets, origin = folds[0], [fold.sheet for fold in folds], f"{folds[0].origin} to {folds[-1].origin}"
     columns = {c: np.concatenate([sheet.columns[c] for sheet in sheets]) for c in first.sheet.columns}
     lines = np.concatenate([sheet.lines.astype(str) + f" of {sheet.origin}" for sheet in sheets])  # line 7 of a_f1.csv
     values = None if first.values is None else np.concatenate([fold.values for fold in folds])[order]
     sheet = replace(first.sheet, origin=origin, columns=columns, lines=lines).take(order)
-    return replace(first, name=name, origin=origin, sheet=sheet, values=values)
+    return replace(first, origin=origin, sheet=sheet, values=values)

@@ -14,7 +14,7 @@ from ensemblelab.tool.readers.files.sheet import as_text
 from ensemblelab.tool.readers.names import plain
 from ensemblelab.tool.readers.tables.rows import first_of_each_id
 from ensemblelab.tool.scores.classes import folded
-from ensemblelab.tool.scores.rows import Rows, as_index
+from ensemblelab.tool.scores.rows import Rows
 
 ABSENT = -1  # the position of a row that a file lacks
 BY_POSITION = "by position"  # nothing but their order says that the rows belong together
@@ -119,6 +119,8 @@ def are_alike(rows: Rows, reference: Rows) -> bool:
 
 def codes_of(own: Array, wanted: Array) -> Codes:
     """Number the cells of two files alike, whatever their types, and however they spell a date or an id."""
+    if own.dtype != wanted.dtype:  # their common type might round long ids
+        own, wanted = as_text(own), as_text(wanted)
     best = numbered(own, wanted)
     if not np.isin(*best).all():
         for pair in product(spellings(own), spellings(wanted)):
@@ -127,7 +129,7 @@ def codes_of(own: Array, wanted: Array) -> Codes:
 
 
 def numbered(own: Array, wanted: Array) -> Codes:
-    codes = pd.factorize(as_index(own).append(as_index(wanted)))[0]
+    codes = pd.factorize(np.concatenate([own, wanted]))[0]
     return codes[: len(own)], codes[len(own) :]
 
 

@@ -81,7 +81,8 @@ def which_class(name: str, classes: Classes) -> Question:
 def read_votes(source: Source, member: MemberLayout, classes: Classes) -> MemberLogits:
     """Read predicted classes, and any confidences that follow them."""
     count, (votes, confidences) = len(classes.names), np.array_split(source.values, 2, axis=1)
-    columns = classes.positions_of(member.order, count) if member.order_declared else list(range(count))
+    is_reordered = member.order_declared and not member.has_one_column
+    columns = classes.positions_of(member.order, count) if is_reordered else list(range(count))
 
     def codes_of(cells: Array) -> Integers:
         written = as_text(cells.astype(int) if cells.dtype == bool else cells)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import filterfalse
+from itertools import filterfalse, product
 from typing import Any
 
 import numpy as np
@@ -186,12 +186,12 @@ def titled_labels(sheet: Sheet, options: Options) -> list[int]:
 
 
 def labelled_sheet(sources: Sequence[Source], options: Options) -> Sheet:
-    """Return the first sheet that has labels beside its scores. Those of an archive may be numbered columns."""
-    for source in sources:
-        is_archive = source.values is not None
-        if source.path and source.sheet.named(*options.label_columns, *LABEL_NAMES, "0" if is_archive else None):
+    """Return the first sheet that has the stated labels beside its scores, or else the first with usual ones."""
+    for titles, source in product([options.label_columns, LABEL_NAMES], sources):
+        is_numbered = source.values is not None and source.sheet.named("0")  # an archive has a column for each label
+        if source.path and (source.sheet.named(*titles) or is_numbered):
             return source.sheet
-    raise InputError(f"The labels are missing: {sources[0].origin} has none. Pass --labels FILE, or --label-column.")
+    raise InputError("The labels are missing: no score file has them. Pass --labels FILE, or --label-column.")
 
 
 def which_labels(sheet: Sheet, columns: Sequence[int]) -> Question:
