@@ -64,6 +64,8 @@ def as_flags(settings: Mapping[str, Any]) -> str:
         flag = "--" + {"kinds": "kind", "label_columns": "label-column"}.get(field, field).replace("_", "-")
         by_member = value if isinstance(value, Mapping) else {"": value}
         for name, own in by_member.items():
+            if isinstance(own, bool):
+                own = "yes" if own else "no"
             text = ",".join(own) if isinstance(own, list) else str(own)
             text = f"{name}={text}" if name else text
             joint = "=" if text.startswith("-") else " "  # argparse takes -1 for a flag

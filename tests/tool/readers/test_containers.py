@@ -89,3 +89,14 @@ def test_long_ids_of_two_types_are_not_rounded():
     ids = 2**62 + np.arange(N)
     scores = pd.Series(CHANCE, ids.astype(np.uint64)).iloc[SHUFFLE]
     close(read({"a": scores}, pd.Series(YES, ids)).output_of(0)[:, 1], CHANCE)
+
+
+def test_a_list_with_a_series_for_each_row_has_no_folds():
+    pairs = np.c_[1 - CHANCE, CHANCE]
+    ensemble = Ensemble.fit({"a": pairs}, YES, "average-probabilities")
+    close(ensemble.predict({"a": list(map(pd.Series, pairs[:3]))})["p_1"], CHANCE[:3])
+
+
+def test_a_word_that_all_members_have_tells_none_apart():
+    ensemble = Ensemble.fit({"a_new": GUESS, "b_new": GUESS + 2}, PRICE, "average")
+    close(ensemble.predict({"a_test": GUESS, "b_test": GUESS + 2})["prediction"], GUESS + 1)

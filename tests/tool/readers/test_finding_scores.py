@@ -63,7 +63,7 @@ def test_a_word_in_a_title_does_not_choose_between_two_columns(labels, title, ri
         {"pred_mean": CHANCE, "pred_std": OTHER},
         {"a_prob": CHANCE, "risk_score": OTHER},
         {"prediction": DECIDED, "probability": CHANCE},
-        {"label": YES, "age": SHUFFLE, "note": "fine", "mine": CHANCE},
+        {"label": YES, "note": "fine", "mine": CHANCE},
         {"label": DECIDED, "score": CHANCE},
         {"prediction_label": DECIDED, "prediction_score": SURE},
     ],

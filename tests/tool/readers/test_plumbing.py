@@ -240,3 +240,54 @@ def test_a_class_that_is_called_like_a_title_is_no_header():
     labels = np.array(["sample", "key", "image"])[KINDS % 3]
     pd.DataFrame({"customer": IDS, "species": labels}).to_csv("y.csv", index=False, header=False)
     assert len(read(save("a.csv", id=IDS, pred=labels[::-1]), "y.csv").labels) == N
+
+
+def predicted(content, **options):
+    Path("a.csv").write_text(content)
+    ensemble = Ensemble.fit({"a": GUESS}, PRICE, "average")
+    return ensemble.predict("a.csv", options=Options(**options), trust=["a"])["prediction"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("customer,0\nc1,550\nc2,560\n", [550, 560]),
+        ("ds,0\n2024-01-01,550\n2024-01-02,0\n", [550, 0]),
+        ("ds,shop,0\n2024-01-01,1,550\n2024-01-01,2,560\n", [550, 560]),
+        ("c0,0\nc1,550.5\nc2,560.5\n", [0, 550.5, 560.5]),
+        ("ann,0\nbob,550\neve,0\n", [0, 550, 0]),
+        ("549,550,551\n399,400,401\n", [550, 400]),
+    ],
+)
+def test_a_first_line_is_a_header_only_if_it_is_unlike_the_rest(content, expected):
+    assert predicted(content) == expected
+
+
+def test_a_first_line_that_may_be_either_is_asked_about():
+    content = "customer,0\nann,550.5\nbob,560.5\n"
+    as_header, as_row = offered(predicted, content)
+    assert (predicted(content, **as_header), predicted(content, **as_row)) == ([550.5, 560.5], [0, 550.5, 560.5])
+
+
+def test_whole_numbers_under_an_unknown_title_may_be_the_scores():
+    assert {"ignore": ["ratio"]} in offered(predicted, "ratio,mine\n0.5,550\n")
+
+
+def test_ids_and_whole_numbers_are_not_joined_by_the_fits_decimal_comma():
+    pd.DataFrame({"id": range(N), "pred": GUESS}).to_csv("a.csv", sep=";", decimal=",", index=False)
+    ensemble = Ensemble.fit("a.csv", PRICE, "average")
+    Path("a.csv").write_text("7,550\n8,480\n")
+    assert ensemble.predict("a.csv")["prediction"].tolist() == [550, 480]
+
+
+def test_a_sample_of_one_row_keeps_its_id():
+    sample = save("s.csv", customer=["c1"], price=[0])
+    assert Ensemble.fit({"a": GUESS}, PRICE, "average").predict({"a": [510.0]}, sample).values.tolist() == [["c1", 510]]
+
+
+def test_the_command_offers_a_header_flag_that_it_takes(cli):
+    Ensemble.fit({"a": GUESS}, PRICE, "average").save("e.json")
+    Path("a.csv").write_text("customer,0\nann,550.5\nbob,480.5\n")
+    assert "pass --header yes." in cli("predict e.json a.csv --out p.csv", status=2)
+    cli("predict e.json a.csv --header yes --out p.csv")
+    assert pd.read_csv("p.csv")["customer"].tolist() == ["ann", "bob"]

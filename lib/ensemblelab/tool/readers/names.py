@@ -134,11 +134,14 @@ def find_name(candidates: Sequence[str], names: Sequence[str]) -> int | None:
     for candidate in candidates:
         if candidate in names:
             return names.index(candidate)
+    all_are_new = all("new" in words(name) for name in names)  # then that word tells none of them apart
     for candidate in filter(None, candidates):
         # xgb_new_test is nearer to xgb_new_val than to xgb_val, and xgb_test is not xgb_new at all.
         by_distance, given = defaultdict(list), set(words(candidate))
         for position, name in enumerate(names):
-            if without_split(name) == without_split(candidate) and "new" not in set(words(name)) - given:
+            if without_split(name) == without_split(candidate) and (
+                all_are_new or "new" not in set(words(name)) - given
+            ):
                 by_distance[len(given.symmetric_difference(words(name)))].append(position)
         nearest = by_distance[min(by_distance, default=0)]
         if len(nearest) == 1:

@@ -1,14 +1,18 @@
 """Where the data begin in a text file: below any title, and any header."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import chain, compress, takewhile, zip_longest
+from pathlib import Path
 
+from ensemblelab.core.errors import Question, listed
 from ensemblelab.tool.readers.files.numbers import NUMBER, is_number
 from ensemblelab.tool.readers.names import KNOWN, is_generic, plain
 from ensemblelab.tool.readers.options import Options
 from ensemblelab.tool.scores.classes import INTEGER, folded
 
+DIGIT = re.compile(r"\d")
 Line = list[str]  # its cells
 
 
@@ -17,7 +21,7 @@ def usual_width(lines: Iterable[Line]) -> int:
     return max(counts, key=lambda width: (counts[width], width), default=1)
 
 
-def find_header(lines: list[Line], options: Options) -> tuple[Line, int]:
+def find_header(path: Path, lines: list[Line], options: Options) -> tuple[Line, int]:
     """Return the header, if there is one, and the first of these lines that has data."""
     width, is_wide = usual_width(lines), sum(map(bool, lines[-1])) > 1
 
@@ -35,6 +39,9 @@ def find_header(lines: list[Line], options: Options) -> tuple[Line, int]:
     first, above, is_header = lines[start], lines[start - 1], options.header
     if is_header is None:
         is_header = is_known or is_unlike(first, lines[start + 1 :], set(map(folded, map(str, options.classes or ()))))
+    if is_header is None:
+        choices = {"it is a header": {"header": True}, "it is a row": {"header": False}}
+        raise Question(f"{path} begins with {listed(first)}, which may be a header or a row.", choices)
     if is_header:
         titles = [title.replace("\n", " ") for title in first]
         return [titles[0].lstrip("# "), *titles[1:]], start + 1  # numpy.savetxt starts it with "# "
@@ -55,9 +62,9 @@ def is_heading(lines: list[Line]) -> bool:
     return bool(above_numbers) and not any(map(is_number, above_numbers))
 
 
-def is_unlike(first: Line, body: list[Line], classes: Collection[str]) -> bool:
-    """Tell whether a first line is unlike those below it, and so is their header."""
-    columns, counting = list(zip_longest(*body, fillvalue="")), list(filter(NUMBER.fullmatch, first))
+def is_unlike(first: Line, body: list[Line], classes: Collection[str]) -> bool | None:
+    """Tell whether a first line is unlike those below it, and so is their header. None means that it may be."""
+    columns = list(zip_longest(*body, fillvalue=""))
     for cell, column in zip(first, columns, strict=False):
         below = set(map(folded, column))
         if is_number(cell) or folded(cell) in below:
@@ -69,9 +76,23 @@ def is_unlike(first: Line, body: list[Line], classes: Collection[str]) -> bool:
         return False
     if first[0] == "" and len(first) > 1 and all(first[1:]) and all(columns[0]):
         return True  # pandas leaves its index without a title
-    # pandas also numbers its columns. Those numbers stand above fractions, and after any titles.
-    if not counting or sorted(counting) != sorted(map(str, range(len(counting)))):
+    return counts_columns(first, columns)
+
+
+def counts_columns(first: Line, columns: list[tuple[str, ...]]) -> bool | None:
+    """Tell whether a first line has the numbers that pandas gives columns, as in 0,1,2 and customer,0."""
+    numbers = [(cell, column) for cell, column in zip(first, columns, strict=False) if NUMBER.fullmatch(cell)]
+    if not numbers or sorted(cell for cell, _ in numbers) != sorted(map(str, range(len(numbers)))):
         return False
-    numbered = compress(columns, map(NUMBER.fullmatch, first))
-    whole = list(map(INTEGER.fullmatch, chain(*numbered)))
-    return not any(whole) or (len(counting) > 2 and not all(whole))
+    if len(numbers) == len(first):  # then they must stand above fractions
+        whole = list(map(INTEGER.fullmatch, chain(*columns)))
+        return not any(whole) or (len(first) > 2 and not all(whole))
+
+    # They may as well be scores of 0 and 1. So the word before them decides: is it a title, or one more id?
+    if DIGIT.search(first[0]) or first[0] in columns[0]:
+        return False
+    if all(map(DIGIT.search, columns[0])):
+        return True
+    if all(cell in column for cell, column in numbers):
+        return False  # they are as common as votes are
+    return None

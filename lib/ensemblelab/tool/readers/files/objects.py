@@ -12,21 +12,26 @@ from ensemblelab.tool.readers.files.archives import with_array
 from ensemblelab.tool.readers.files.sheet import from_frame
 from ensemblelab.tool.readers.files.source import Source, stacking_axis
 from ensemblelab.tool.readers.files.vectors import with_scores_spread
+from ensemblelab.tool.readers.names import find_name
 from ensemblelab.tool.readers.options import Options
+from ensemblelab.tool.scores.layout import MemberLayout
 
 
-def open_objects(scores: Any, options: Options, names: Sequence[str], axis: Any) -> list[Source]:
-    """Return a table of members, or each member. After a fit, they are known to have these `names` and this `axis`."""
+def open_objects(scores: Any, options: Options, fitted: Sequence[MemberLayout]) -> list[Source]:
+    """Return a table of members, or each member. At the fit itself, none are `fitted` yet."""
+    names, axis = [member.name for member in fitted], None
     refuse_estimators(scores)
     if isinstance(scores, pd.Series) and names:  # one row of a table of members, or else the only member
         scores = scores.to_frame().T.infer_objects() if scores.index.isin(names).any() else [scores]
     if isinstance(table := as_frame(scores), pd.DataFrame):
         return [from_object("scores", table, options, columns_are="members")]
     if not isinstance(scores, Mapping):
-        scores, axis = by_position(scores, names, axis, options.member_axis)
-    sources = []
+        scores, axis = by_position(scores, names, fitted[0].axis if fitted else None, options.member_axis)
+    sources, singles = [], [member.name for member in fitted if member.has_one_column]
     for name, own in scores.items():
-        if names and isinstance(own, list | tuple) and own and hasattr(own[0], "iloc"):  # each fold keeps its index
+        # Each fold keeps its index and titles. For a member with several columns, a Series is a row, and no fold.
+        is_pandas = fitted and isinstance(own, list | tuple) and own and hasattr(own[0], "iloc")
+        if is_pandas and (own[0].ndim == 2 or find_name([str(name)], singles) is not None):
             sources += [from_object(f"{name}_fold{n}", fold, options) for n, fold in enumerate(own)]
         else:
             sources.append(from_object(str(name), own, options, axis=axis))

@@ -19,19 +19,20 @@ from ensemblelab.tool.readers.files.source import Source
 from ensemblelab.tool.readers.files.vectors import with_scores_spread, with_vectors_spread
 from ensemblelab.tool.readers.names import FOLD_IN_NAME, LABEL_NAMES, names_of_files, plain, without_fold, words
 from ensemblelab.tool.readers.options import Options
+from ensemblelab.tool.scores.layout import MemberLayout
 
 NO_DATA = ".md", ".log", ".html", ".pdf", ".png", ".jpg", ".svg", ".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml"
 ABOUT_A_RUN = {"ensemble", "config", "args", "params", "meta", "metadata", "metrics", "state", "readme"}
 
 
-def open_scores(scores: Any, options: Options, names: Sequence[str] = (), axis: int | None = None) -> list[Source]:
-    """Load scores in any form that `compare` takes. After a fit, members without names have its `names` and `axis`."""
+def open_scores(scores: Any, options: Options, fitted: Sequence[MemberLayout] = ()) -> list[Source]:
+    """Load scores in any form that `compare` takes. Members without names are in the order of the `fitted` ones."""
     if isinstance(scores, str | Path):
         scores = [scores]
     if isinstance(scores, list | tuple) and all(isinstance(item, str | Path) for item in scores):
         sources = open_files(scores, options)
     else:
-        sources = open_objects(scores, options, names, axis)
+        sources = open_objects(scores, options, fitted)
     return [source for source in sources if source.origin not in options.ignore] or sources
 
 
@@ -91,7 +92,7 @@ def open_files(arguments: Sequence[str | Path], options: Options) -> list[Source
             else:
                 sources += arrays_in(file, content, options)
     except InputError as error:
-        if path in map(Path, arguments) or not any(map(path.is_relative_to, arguments)):
+        if isinstance(error, Question) or path in map(Path, arguments) or not any(map(path.is_relative_to, arguments)):
             raise
         raise Question(str(error), {"it is no member": {"ignore": [path.name]}}) from None  # it came with its folder
     return sources

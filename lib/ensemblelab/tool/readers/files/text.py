@@ -60,7 +60,7 @@ def read_text(path: Path, options: Options, as_written: bool = False) -> Sheet:
         lines = first_lines(stream, separator, quoting)
         if is_parted(list(lines.values())[-50:], separator):  # below any title
             break
-    header, start = find_header(list(lines.values()), options)
+    header, start = find_header(path, list(lines.values()), options)
     body = list(lines.values())[start:]
     if not body:
         raise InputError(f"{path} has a header but no rows.")

@@ -56,10 +56,7 @@ def renamed_columns(member: MemberLayout, sheet: Sheet, free: list[int], layout:
     classes, titles = layout.classes.names, {c: sheet.titles.get(c, "") for c in free}
     is_single = member.has_one_column or (member.kind == "labels" and layout.task.exclusive)
     if not has_named_columns(sheet.titles_of(free)):
-        width = 1 if is_single or sheet.is_text(free[0]) else len(classes)
-        while not sheet.titles and len(free) > width and not sheet.is_fractional(free[0]):
-            free = free[1:]  # ids
-        return free
+        return free if sheet.titles else after_ids(sheet, free, 1 if is_single else len(classes))
 
     sets = class_sets(titles, set(map(folded, classes)))
     if len(sets) > 1:  # logit_cat and prob_cat
@@ -76,6 +73,17 @@ def renamed_columns(member: MemberLayout, sheet: Sheet, free: list[int], layout:
     return without_rival(member, sheet, columns, free, layout)
 
 
+def after_ids(sheet: Sheet, columns: list[int], width: int) -> list[int]:
+    """Leave out the ids with which a table without a header begins. Its scores should have this `width`."""
+    while len(columns) > 1 and not sheet.is_fractional(columns[0]):
+        spare = len(columns) - width
+        # Among nothing but whole numbers, several spare columns may be folds.
+        if not (sheet.is_text(columns[0]) or spare == 1 or (spare > 1 and sheet.is_fractional(columns[-1]))):
+            break
+        columns = columns[1:]
+    return columns
+
+
 def possible_columns(member: MemberLayout, sheet: Sheet, free: list[int], layout: Layout) -> list[int]:
     """Return the columns that are titled as the member's output or, if there are none, all that could be it."""
     side, numeric = sheet.named(*SIDE_NAMES), layout.task.numeric
@@ -83,8 +91,12 @@ def possible_columns(member: MemberLayout, sheet: Sheet, free: list[int], layout
     # A submission has its scores under the labels' title, which may also stand over the truth.
     as_labels = set(sheet.named(*layout.tables.label_columns, *LABEL_NAMES)).intersection(free)
     outputs = [c for c in free if c not in as_labels and is_output(sheet.titles[c], member, layout)]
+    outputs = outputs or [c for c in free if sheet.titles[c].isdecimal()]  # as pandas titles what has no name
+    is_submission = any(numeric or sheet.is_fractional(c) for c in as_labels)
+    if not (outputs or is_submission or member.kind == "labels"):
+        return sorted(set(free) - as_labels) or free  # no title tells, and scores may be whole numbers too
     if numeric:
-        return outputs or sorted(as_labels.union(of_its_type(member, sheet, free))) or free
+        return outputs or sorted(as_labels.union(of_its_type(member, sheet, free)))
     if outputs:
         free = sorted({*outputs, *filter(sheet.is_fractional, as_labels)})
     return of_its_type(member, sheet, free) or free

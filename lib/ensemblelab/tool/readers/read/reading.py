@@ -28,7 +28,7 @@ def read(scores: Any, layout: Layout, options: Options, labels: Any = False, nee
     if not layout.task.numeric:
         layout = replace(layout, members=options.applied_to(layout.members))
     options = with_stored(options, layout)
-    sources, target = open_scores(scores, options, layout.names, layout.members[0].axis), None
+    sources, target = open_scores(scores, options, layout.members), None
     if labels is not False:
         sources, target = read_labels(sources, labels, layout, options)
     claims, spare = find_claims(with_folds_concatenated(sources, options, target), layout, options, needed)
@@ -46,6 +46,8 @@ def read(scores: Any, layout: Layout, options: Options, labels: Any = False, nee
 def with_stored(options: Options, layout: Layout) -> Options:
     """Add to the options what the fit knows about opening files."""
     tables, marks = layout.tables, {member.decimal for member in layout.members}
+    # A line such as 12,50 is one number only if a file of the fit could have had such lines, and not ids.
+    had_bare_numbers = not tables.id_column or not all(member.titles for member in layout.members)
     return replace(
         options,
         id_column=tables.id_column,
@@ -53,7 +55,7 @@ def with_stored(options: Options, layout: Layout) -> Options:
         header=tables.header,
         label_columns=tables.label_columns,
         classes=layout.classes.names,
-        decimal=options.decimal or ("," if marks == {","} else None),
+        decimal=options.decimal or ("," if marks == {","} and had_bare_numbers else None),
         folds=None,
         fold_column=False,
     )

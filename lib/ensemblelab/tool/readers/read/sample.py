@@ -28,7 +28,8 @@ def sample_rows(like: Any, scored: Rows, options: Options) -> tuple[Sheet, Rows,
         sheet = load_table(Path(like), Options(), as_written=True)
     known = TableLayout(options.id_column or scored.id_name or None, scored.named_by)
     rows = rows_with_coordinates(without_last(sheet, known), known)
-    free = free_columns(sheet, replace(known, id_column=rows.id_name or None))
+    only_id = rows.named_by[:1] if len(rows) == 1 else ()  # one row cannot prove it, but it is not to be filled
+    free = free_columns(sheet, replace(known, id_column=rows.id_name or None, beside=only_id))
     if not sheet.titles and rows.ids is not None:
         del free[0]
     return sheet, rows, free

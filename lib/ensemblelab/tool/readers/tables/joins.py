@@ -47,10 +47,10 @@ def join(rows: Rows, reference: Rows, name: str = "", stated: str | None = None)
         )
     if stated == "position":
         return Join(in_place, "by position, as stated")
-    if not (rows.identified or reference.identified):
+    if not (rows.identified or reference.identified or stated):
         return Join(in_place, BY_POSITION)
 
-    # Only one file has ids. The other may follow its order, or the ids' sorted order.
+    # At most one file has ids. The other may follow its order, or the ids' sorted order.
     by_rank = Join(rows.sorter[reference.sorter.argsort()], "by sorted id")
     if stated or not by_rank.reorders:
         return by_rank if stated else Join(in_place, BY_POSITION)

@@ -30,7 +30,7 @@ def rows_of(sheet: Sheet, known: TableLayout, like: Rows | None = None) -> Rows:
     # Other columns name the rows together. If one does so alone, it can also match ids that have another title.
     naming = [c for c in keys if c in fitted or (c in unseen and sheet.columns[c].dtype.kind != "f")]
     alone = [c for c in unseen if is_id_like(sheet.titles[c])]
-    if len(fitted) == 1 or (not fitted and len(sheet.lines) > 1):  # in a single row, any column would seem to
+    if len(fitted) == 1 or (not fitted and len(sheet.lines) > 1):  # a single row would make any column unique
         alone += naming[:1]
     rows = rows_with_ids(sheet, next(filter(sheet.is_unique, alone), None), keys, known, like)
     if not rows.id_name and rows.identified and not fitted and sheet.levels < 2:
